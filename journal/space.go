@@ -1,0 +1,92 @@
+package journal
+
+import (
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Badger writes through sparse mappings, so a full disk is a SIGBUS to it, not
+// an error. Two things keep it from meeting one. Growth stops at a floor of
+// free space, and a reserve file is given up when something else has taken the
+// disk below that.
+const (
+	spaceFloor   = 32 << 20
+	spaceReserve = 16 << 20
+	spaceMinimum = 1 << 20 // below this nothing is written at all
+)
+
+type space struct {
+	dir      *os.File
+	reserve  string
+	released atomic.Bool
+}
+
+func newSpace(dir *os.File) *space {
+	s := &space{dir: dir, reserve: filepath.Join(filepath.Dir(dir.Name()), "reserve")}
+	s.released.Store(true)
+	return s
+}
+
+func (s *space) free() (int64, error) {
+	var st unix.Statfs_t
+	if err := unix.Fstatfs(int(s.dir.Fd()), &st); err != nil {
+		return 0, os.NewSyscallError("statfs", err)
+	}
+	return int64(st.Bavail) * st.Bsize, nil
+}
+
+// admitShrink makes room for the journal's own writes on a full disk.
+func (s *space) admitShrink() error {
+	free, err := s.free()
+	if err != nil || free >= spaceReserve {
+		return err
+	}
+	if os.Remove(s.reserve) == nil {
+		s.released.Store(true)
+		return nil
+	}
+	if free < spaceMinimum {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+
+// restoreReserve is best effort: without a reserve the floor still holds.
+func (s *space) restoreReserve() {
+	if free, err := s.free(); err != nil || free < spaceFloor+spaceReserve || !s.released.Swap(false) {
+		return
+	}
+	if f, err := os.OpenFile(s.reserve, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_ = unix.Fallocate(int(f.Fd()), 0, 0, spaceReserve)
+		_ = f.Close()
+	}
+}
+
+// Room returns ENOSPC unless n more bytes fit on the journal's disk.
+func (j *Journal) Room(n int64) error {
+	free, err := j.space.free()
+	if err != nil {
+		return err
+	}
+	if free-spaceFloor < n {
+		return syscall.ENOSPC
+	}
+	if j.space.released.Load() {
+		j.space.restoreReserve()
+	}
+	return nil
+}
+
+// Statfs describes the journal's disk, less the space that Room holds back.
+func (j *Journal) Statfs() (syscall.Statfs_t, error) {
+	var st syscall.Statfs_t
+	if err := syscall.Fstatfs(int(j.dir.Fd()), &st); err != nil {
+		return st, os.NewSyscallError("statfs", err)
+	}
+	st.Bavail -= min(st.Bavail, uint64(spaceFloor/st.Bsize))
+	return st, nil
+}
