@@ -1,0 +1,124 @@
+package fs
+
+import (
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/wtfs-dev/wtfs/overlay"
+)
+
+// Git's hooks reach the daemon by looking up names at the top of a view that no
+// listing shows. That needs no socket and no wtfs binary, so it works the same
+// under confinement and in a container, and costs no more than starting cat.
+const (
+	questionPrefix = ".wtfs:"
+
+	// MonitorFile, followed by a token, names a file that holds the reply to
+	// version 2 of git's fsmonitor hook.
+	MonitorFile = questionPrefix + monitorQuestion
+	// RefsFile never exists. Looking for it calls Host.RefsChanged.
+	RefsFile = questionPrefix + refsQuestion
+
+	monitorQuestion = "since:"
+	refsQuestion    = "refs"
+)
+
+// SetGitDir changes where a public view's .git file points. Other views' pages
+// are cached, so theirs must stay as they were mounted.
+func (v *View) SetGitDir(dir string) { v.gitDir.Store(&dir) }
+
+func (v *View) gitFile(a overlay.Attr) []byte {
+	return []byte("gitdir: " + path.Join(*v.gitDir.Load(), a.GitSubdir) + "\n")
+}
+
+func (v *View) ask(question string, out *fuse.EntryOut) fuse.Status {
+	if token, ok := strings.CutPrefix(question, monitorQuestion); ok {
+		out.NodeId, out.AttrValid = v.answers.add(v.changedSince(token)), forever
+		return v.statAnswer(out.NodeId, &out.Attr)
+	}
+	if question == refsQuestion && v.group.takesChanges(v) {
+		v.group.host.RefsChanged()
+	}
+	return fuse.ENOENT
+}
+
+func (v *View) changedSince(token string) []byte {
+	paths, next, known := v.tree.ChangedSince(token)
+	if !known {
+		paths = []string{"/"}
+	}
+	reply := append([]byte(next), 0)
+	for _, p := range slices.Compact(mapGitDirs(paths)) {
+		reply = append(append(reply, p...), 0)
+	}
+	return reply
+}
+
+// mapGitDirs stands a plain name in for all that is in a nested .git. Git
+// discards such paths, and would miss that a directory has become a repository.
+func mapGitDirs(paths []string) []string {
+	for i, p := range paths {
+		if at := strings.Index(p+"/", "/.git/"); at >= 0 {
+			paths[i] = p[:at] + "/_git"
+		}
+	}
+	return paths
+}
+
+// answers holds the text of the latest monitor files. Each is a new node, so
+// that nothing about it is ever stale in the kernel. Reading one that has been
+// dropped, or that a dead process made, fails, and git then scans.
+type answers struct {
+	mu     sync.Mutex
+	recent []answer
+}
+
+type answer struct {
+	node uint64
+	text []byte
+}
+
+const (
+	maxAnswers = 16
+	answerBit  = 1 << 62
+)
+
+func isAnswer(node uint64) bool { return node&answerBit != 0 }
+
+func (s *answers) add(text []byte) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node := answerBit | rand.Uint64N(answerBit)
+	s.recent = append(s.recent, answer{node, text})
+	s.recent = slices.Delete(s.recent, 0, max(0, len(s.recent)-maxAnswers))
+	return node
+}
+
+func (s *answers) get(node uint64) ([]byte, fuse.Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range s.recent {
+		if a.node == node {
+			return a.text, fuse.OK
+		}
+	}
+	return nil, fuse.Status(syscall.ESTALE)
+}
+
+func (s *answers) drop(node uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.recent = slices.DeleteFunc(s.recent, func(a answer) bool { return a.node == node })
+}
+
+func (v *View) statAnswer(node uint64, out *fuse.Attr) fuse.Status {
+	text, status := v.answers.get(node)
+	*out = fuse.Attr{Ino: node, Mode: syscall.S_IFREG | 0o444, Nlink: 1, Size: uint64(len(text))}
+	return status
+}
