@@ -1,0 +1,79 @@
+package gitwt
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// A Config is git's settings at one moment. Keys are as git lists them, with
+// the section and the name in lower case.
+type Config struct{ all, local map[string]string }
+
+// Config reads the settings that git would use.
+func (g Git) Config() (Config, error) {
+	fields, err := g.Fields("config", "-z", "--list", "--show-scope")
+	if err != nil {
+		return Config{}, err
+	}
+	c := Config{map[string]string{}, map[string]string{}}
+	for ; len(fields) >= 2; fields = fields[2:] {
+		key, value, hasValue := strings.Cut(fields[1], "\n")
+		if !hasValue {
+			value = "true"
+		}
+		if c.all[key] = value; fields[0] == "local" {
+			c.local[key] = value
+		}
+	}
+	return c, nil
+}
+
+// Lookup returns a setting from any scope, and whether it is set.
+func (c Config) Lookup(key string) (string, bool) {
+	value, ok := c.all[key]
+	return value, ok
+}
+
+// Get returns a setting from any scope, or "".
+func (c Config) Get(key string) string { return c.all[key] }
+
+// Local returns a setting from the repository's own config, or "".
+func (c Config) Local(key string) string { return c.local[key] }
+
+// OnlyLocal returns the settings in the repository's own config.
+func (c Config) OnlyLocal() Config { return Config{c.local, c.local} }
+
+// Bool returns a setting as git reads a boolean.
+func (c Config) Bool(key string, unset bool) (bool, error) {
+	value, ok := c.all[key]
+	if !ok {
+		return unset, nil
+	}
+	switch strings.ToLower(value) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off", "":
+		return false, nil
+	}
+	n, err := strconv.Atoi(value)
+	if err != nil {
+		return unset, fmt.Errorf("%s is %q; set it to true or false with 'git config'", key, value)
+	}
+	return n != 0, nil
+}
+
+// Path returns a setting with a leading "~/" expanded.
+func (c Config) Path(key string) string {
+	if rest, ok := strings.CutPrefix(c.all[key], "~/"); ok {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return c.all[key]
+}
+
+// Quote returns s as a value in a config file.
+func Quote(s string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(s) + `"`
+}

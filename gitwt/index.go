@@ -1,0 +1,213 @@
+package gitwt
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"hash"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/wtfs-dev/wtfs/internal/manifest"
+)
+
+// The formats here are those of gitformat-index(5). go-git's encoder writes no
+// extensions, and the extensions are the point: with them, even the first
+// 'git status' looks only at what has changed.
+
+// A Stat is what the index records of a file besides its mode and size.
+type Stat struct {
+	Ctime, Mtime time.Time
+	UID, GID     uint32
+}
+
+// An Index describes the index of a checkout that nobody has changed.
+type Index struct {
+	Root    *manifest.Dir
+	RootIno uint64 // an entry's inode number is its directory's plus its offset
+	Tree    OID
+	Stat    func(ino uint64, e *manifest.Entry) Stat
+	DirSize int64
+
+	// Token is the file monitor's for the present, and Top the worktree's real path.
+	Token, Top string
+}
+
+// blockEntries is how many entries one of git's threads is given to load.
+const blockEntries = 10_000
+
+type indexWriter struct {
+	*Index
+	out      []byte
+	path     []byte // of the entry being written
+	previous []byte
+	count    uint32
+	blocks   []uint32 // where each starts
+	tree     []byte   // the cache-tree extension
+}
+
+func (r *Repo) newHash() hash.Hash {
+	if r.ObjectFormat == "sha256" {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
+// writeIndex writes x to a new file.
+func (r *Repo) writeIndex(name string, x *Index, config Config) error {
+	untracked := make(chan result[[]byte], 1)
+	go func() {
+		data, err := r.untrackedCache(x, config)
+		untracked <- result[[]byte]{data, err}
+	}()
+	w := &indexWriter{Index: x, out: make([]byte, 0, 4096+90*x.Root.Count)}
+	w.out = append(w.out, "DIRC\x00\x00\x00\x04\x00\x00\x00\x00"...)
+	if _, err := w.dir(x.Root, x.RootIno, "", x.Tree.raw()); err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint32(w.out[8:], w.count)
+	cache := <-untracked
+	if cache.err != nil {
+		return cache.err
+	}
+	w.extensions(r.newHash(), cache.value)
+	return writeWithChecksum(name, w.out, r.newHash())
+}
+
+type result[T any] struct {
+	value T
+	err   error
+}
+
+func writeWithChecksum(name string, data []byte, h hash.Hash) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if err != nil {
+		return err
+	}
+	sum := make(chan []byte, 1)
+	go func() {
+		h.Write(data)
+		sum <- h.Sum(nil)
+	}()
+	if _, err = f.Write(data); err == nil {
+		_, err = f.Write(<-sum)
+	}
+	return errors.Join(err, f.Close())
+}
+
+// dir writes the entries below d and d's part of the cache tree, and returns
+// how many entries there were.
+func (w *indexWriter) dir(d *manifest.Dir, ino uint64, name, oid string) (count int, err error) {
+	treeStart, prefix, subtrees := len(w.tree), len(w.path), 0
+	for i := range d.Entries {
+		e := &d.Entries[i]
+		w.path = append(w.path[:prefix], e.Name...)
+		switch e.Kind {
+		case manifest.GitFile:
+		case manifest.Directory:
+			child, err := d.Child(i)
+			if err != nil {
+				return 0, err
+			}
+			w.path = append(w.path, '/')
+			n, err := w.dir(child, ino+e.Offset(), e.Name, e.OID)
+			if err != nil {
+				return 0, err
+			}
+			count, subtrees = count+n, subtrees+1
+		default:
+			w.entry(ino+e.Offset(), e)
+			count++
+		}
+	}
+	header := name + "\x00" + strconv.Itoa(count) + " " + strconv.Itoa(subtrees) + "\n" + oid
+	w.tree = append(w.tree, header...)
+	copy(w.tree[treeStart+len(header):], w.tree[treeStart:])
+	copy(w.tree[treeStart:], header)
+	return count, nil
+}
+
+func (w *indexWriter) entry(ino uint64, e *manifest.Entry) {
+	shared := 0
+	if w.count%blockEntries == 0 {
+		w.blocks = append(w.blocks, uint32(len(w.out))) // a block's first name stands alone
+	} else {
+		for shared < min(len(w.path), len(w.previous)) && w.path[shared] == w.previous[shared] {
+			shared++
+		}
+	}
+	st := w.Stat(ino, e)
+	out := appendUint32s(appendTimes(w.out, st), 0, uint32(ino), modeOf(e.Kind), st.UID, st.GID, uint32(e.Size))
+	out = binary.BigEndian.AppendUint16(append(out, e.OID...), uint16(min(len(w.path), 0xfff)))
+	out = appendVarint(out, len(w.previous)-shared)
+	w.out = append(append(out, w.path[shared:]...), 0)
+	w.previous = append(w.previous[:shared], w.path[shared:]...)
+	w.count++
+}
+
+func (w *indexWriter) extensions(headers hash.Hash, untracked []byte) {
+	start := len(w.out)
+	add := func(signature string, data []byte) {
+		header := appendUint32s([]byte(signature), uint32(len(data)))
+		headers.Write(header)
+		w.out = append(append(w.out, header...), data...)
+	}
+	if len(w.blocks) > 1 {
+		offsets := appendUint32s(nil, 1)
+		for i, offset := range w.blocks {
+			offsets = appendUint32s(offsets, offset, min(blockEntries, w.count-uint32(i)*blockEntries))
+		}
+		add("IEOT", offsets)
+	}
+	add("TREE", w.tree)
+	if w.Token != "" {
+		add("UNTR", untracked)
+		dirty := appendBitmap(nil, nil)
+		monitor := append(append(appendUint32s(nil, 2), w.Token...), 0)
+		add("FSMN", append(appendUint32s(monitor, uint32(len(dirty))), dirty...))
+	}
+	add("EOIE", headers.Sum(appendUint32s(nil, uint32(start))))
+}
+
+func appendUint32s(out []byte, values ...uint32) []byte {
+	for _, v := range values {
+		out = binary.BigEndian.AppendUint32(out, v)
+	}
+	return out
+}
+
+func appendTimes(out []byte, st Stat) []byte {
+	return appendUint32s(out, uint32(st.Ctime.Unix()), uint32(st.Ctime.Nanosecond()), uint32(st.Mtime.Unix()), uint32(st.Mtime.Nanosecond()))
+}
+
+// appendVarint writes the offset encoding of gitformat-pack(5): big-endian,
+// with one taken off each group but the last.
+func appendVarint(out []byte, n int) []byte {
+	var buf [10]byte
+	at := len(buf) - 1
+	buf[at] = byte(n & 0x7f)
+	for n >>= 7; n > 0; n >>= 7 {
+		n--
+		at--
+		buf[at] = 0x80 | byte(n&0x7f)
+	}
+	return append(out, buf[at:]...)
+}
+
+// appendBitmap writes an EWAH bitmap as one run of literal words.
+func appendBitmap(out []byte, bits []bool) []byte {
+	words := make([]uint64, (len(bits)+63)/64)
+	for i, set := range bits {
+		if set {
+			words[i/64] |= 1 << (i % 64)
+		}
+	}
+	out = appendUint32s(out, uint32(len(bits)), uint32(1+len(words)))
+	out = binary.BigEndian.AppendUint64(out, uint64(len(words))<<33)
+	for _, word := range words {
+		out = binary.BigEndian.AppendUint64(out, word)
+	}
+	return appendUint32s(out, 0)
+}

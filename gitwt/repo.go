@@ -1,0 +1,113 @@
+package gitwt
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// An OID is an object id in hexadecimal.
+type OID string
+
+func (o OID) raw() string {
+	b, _ := hex.DecodeString(string(o)) // git printed it
+	return string(b)
+}
+
+func fromRaw(raw string) OID { return OID(hex.EncodeToString([]byte(raw))) }
+
+// Short abbreviates o for a person.
+func (o OID) Short() string { return string(o[:min(len(o), 10)]) }
+
+// A Place is where a directory is in a repository.
+type Place struct {
+	CommonDir string
+	GitDir    string // of the worktree that the directory is in
+	Top       string // of that worktree; empty in a git dir
+}
+
+// Locate finds the repository that dir is in.
+func Locate(dir string) (Place, error) {
+	// Outside a worktree this fails only after the first two lines.
+	out, err := Git{}.With("-C", dir).Line("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel")
+	switch lines := strings.Split(out, "\n"); {
+	case len(lines) == 3 && err == nil:
+		return Place{lines[0], lines[1], lines[2]}, nil
+	case len(lines) == 2 && err != nil:
+		return Place{CommonDir: lines[0], GitDir: lines[1]}, nil
+	case err == nil:
+		return Place{}, errors.New("the repository's path has a newline in it, which a linked worktree cannot record; rename it")
+	case strings.Contains(err.Error(), "not a git repository (or any"):
+		return Place{}, fmt.Errorf("%s is not in a git repository; go to one, or pass -C DIR", dir)
+	}
+	return Place{}, err
+}
+
+// A Repo is a repository: the part that all its worktrees share.
+type Repo struct {
+	Git
+	CommonDir    string
+	ObjectFormat string // "sha1" or "sha256"
+	Reftable     bool
+
+	// Checkout is the top of the main worktree. It is empty if the repository
+	// is bare, or has a separate git dir and nobody has said where its files are.
+	Checkout string
+
+	// refsMu spares our own deletions from timing out on packed-refs.lock.
+	refsMu sync.Mutex
+	// configMu does the same for config.lock, which has no timeout at all.
+	configMu sync.Mutex
+}
+
+// Open returns the repository whose common dir is given.
+func Open(commonDir string) (*Repo, error) {
+	r := &Repo{Git: Git{}.With("--git-dir", commonDir), CommonDir: commonDir, ObjectFormat: "sha1"}
+	config, err := r.Config()
+	if err != nil {
+		return nil, err
+	}
+	if format := config.Local("extensions.objectformat"); format != "" {
+		r.ObjectFormat = format
+	}
+	r.Reftable = config.Local("extensions.refstorage") == "reftable"
+	r.Checkout = r.mainCheckout(config)
+	return r, nil
+}
+
+// Path joins elements to the common dir.
+func (r *Repo) Path(elements ...string) string {
+	return filepath.Join(r.CommonDir, filepath.Join(elements...))
+}
+
+func (r *Repo) mainCheckout(config Config) string {
+	if dir := config.Local("core.worktree"); filepath.IsAbs(dir) {
+		return filepath.Clean(dir)
+	} else if dir != "" {
+		return r.Path(dir)
+	}
+	if bare, _ := config.Bool("core.bare", false); !bare && filepath.Base(r.CommonDir) == ".git" {
+		return filepath.Dir(r.CommonDir)
+	}
+	return ""
+}
+
+// ResolveCommit returns the commit that rev names to the worktree with the given git dir.
+func ResolveCommit(gitDir, rev string) (OID, error) {
+	git := Git{}.With("--git-dir", gitDir)
+	name := rev + "^{commit}"
+	if strings.HasPrefix(rev, ":/") {
+		name = rev // all that follows is the text to look for
+	}
+	id, err := git.Line("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+	switch {
+	case err == nil && !strings.HasPrefix(id, "^"):
+		return OID(id), nil
+	case rev == "HEAD" && ExitStatus(err) == 1:
+		return "", errors.New("there is no commit to start from; make a first commit, or pass --from REV")
+	}
+	return "", fmt.Errorf("%q does not name a commit; pass a branch, a tag or a commit id", rev)
+}

@@ -1,0 +1,107 @@
+package gitwt
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+)
+
+const (
+	// worktreePrefix starts the name of each sandbox's admin dir. Git names a
+	// user's worktrees after their directories, which "wtfs-" could well match.
+	worktreePrefix = "wtfs+"
+
+	// The include reaches sandboxes alone, without extensions.worktreeConfig,
+	// which some tools refuse.
+	includeKey   = "includeif.gitdir:**/worktrees/" + worktreePrefix + "*.path"
+	settingsFile = "wtfs.gitconfig"
+)
+
+// SandboxSettings returns the config that git needs in a sandbox. Git runs the
+// monitor in the top directory, with the token as its second argument. If cat
+// fails, git scans. The stat settings undo any that would hide a swap of two
+// files, since base files all have the same times.
+func SandboxSettings(monitorFile string) string {
+	return fmt.Sprintf(`[core]
+	fsmonitor = %s
+	fsmonitorHookVersion = 2
+	untrackedCache = true
+	checkStat = default
+	trustCtime = true
+	ignoreStat = false
+	splitIndex = false
+[index]
+	threads = true
+`, Quote(`exec cat 2>/dev/null "`+monitorFile+`$2" #`))
+}
+
+// UseSandboxSettings makes git read settings in every sandbox and nowhere else.
+func (r *Repo) UseSandboxSettings(config Config, settings string) error {
+	r.configMu.Lock()
+	defer r.configMu.Unlock()
+	if have, _ := os.ReadFile(r.Path(settingsFile)); string(have) != settings {
+		if err := renameio.WriteFile(r.Path(settingsFile), []byte(settings), 0o644); err != nil {
+			return err
+		}
+	}
+	if config.Local(includeKey) == settingsFile {
+		return nil
+	}
+	return r.editConfig(includeKey, settingsFile)
+}
+
+// DropSandboxSettings undoes UseSandboxSettings.
+func (r *Repo) DropSandboxSettings(config Config) error {
+	if config.Local(includeKey) == "" {
+		return nil
+	}
+	return r.editConfig("--remove-section", strings.TrimSuffix(includeKey, ".path"))
+}
+
+// editConfig waits a little for the lock, which git does not.
+func (r *Repo) editConfig(args ...string) (err error) {
+	for range 20 {
+		if err = r.Run(append([]string{"config", "--local"}, args...)...); err == nil || !strings.Contains(err.Error(), "could not lock") {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return err
+}
+
+// Exclude makes git ignore the directory at a path relative to a worktree's top.
+func (r *Repo) Exclude(dir string) error {
+	r.configMu.Lock()
+	defer r.configMu.Unlock()
+	name := r.Path("info", "exclude")
+	have, err := os.ReadFile(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	pattern := "/" + escapeGlob(dir) + "/"
+	if slices.Contains(strings.FieldsFunc(string(have), func(r rune) bool { return r == '\n' || r == '\r' }), pattern) {
+		return nil
+	}
+	if len(have) > 0 && !bytes.HasSuffix(have, []byte("\n")) {
+		pattern = "\n" + pattern
+	}
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(pattern + "\n")
+	return errors.Join(err, f.Close())
+}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace

@@ -1,0 +1,149 @@
+package gitwt
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wtfs-dev/wtfs/internal/mirror"
+)
+
+// A worktree's state is what its git dir holds besides HEAD and its ties to the
+// repository: the index, any operation in progress, and its submodules.
+var (
+	stateFiles = []string{
+		"index", "sharedindex.*", "*_HEAD", "MERGE_*", "SQUASH_MSG", "COMMIT_EDITMSG", "AUTO_MERGE", "BISECT_*",
+		"logs", "logs/HEAD", "info", "info/sparse-checkout", "refs",
+	}
+	stateDirs = []string{"rebase-merge", "rebase-apply", "sequencer", "refs/bisect", "refs/worktree", "refs/rewritten", "modules"}
+)
+
+// IsState reports whether a path in a worktree's git dir is its state, or leads to some.
+func IsState(name string) bool {
+	if strings.HasSuffix(name, ".lock") {
+		return false
+	}
+	return slices.ContainsFunc(stateDirs, func(dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }) ||
+		slices.ContainsFunc(stateFiles, func(pattern string) bool { ok, _ := path.Match(pattern, name); return ok })
+}
+
+// copyState makes one trusted git dir's state that of another.
+func copyState(to, from string, want func(string) bool) error {
+	source, err := mirror.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := mirror.Open(to)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	return mirror.Copy(target, source, ".", want)
+}
+
+func isOwnState(name string) bool { return IsState(name) || name == "config.worktree" }
+
+// SaveState copies the worktree's state to dir, and returns the HEAD that goes with it.
+func (w Worktree) SaveState(dir string) (Head, error) {
+	// A commit moves HEAD and replaces the index in two steps, under index.lock.
+	// A lock that outlasts our patience is stale, or has an editor open.
+	for deadline := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
+		before := w.Stamp()
+		head, err := w.Git().Head()
+		if err == nil {
+			err = copyState(dir, w.Admin, isOwnState)
+		}
+		_, unlocked := os.Lstat(filepath.Join(w.Admin, "index.lock"))
+		if err != nil || unlocked != nil && w.Stamp() == before || time.Now().After(deadline) {
+			return head, err
+		}
+	}
+}
+
+// LoadState replaces the worktree's state with what SaveState put in dir.
+func (w Worktree) LoadState(dir string) error { return copyState(w.Admin, dir, isOwnState) }
+
+// RenameRebased makes a rebase that is in progress in the saved state in dir
+// end on another branch.
+func RenameRebased(dir string, from, to Ref) error {
+	for _, name := range [...]string{"rebase-merge/head-name", "rebase-apply/head-name"} {
+		name = filepath.Join(dir, name)
+		if have, _ := os.ReadFile(name); string(have) == string(from)+"\n" {
+			return os.WriteFile(name, []byte(to+"\n"), 0o666)
+		}
+	}
+	return nil
+}
+
+// A Stamp is equal to an earlier one of the same files only if none has been
+// replaced or changed since.
+type Stamp string
+
+// StampOf returns the stamp of some files, which need not exist.
+func StampOf(names ...string) Stamp {
+	var stamp []byte
+	for _, name := range names {
+		var st syscall.Stat_t
+		_ = syscall.Lstat(name, &st)
+		stamp = fmt.Append(stamp, st.Ino, st.Size, st.Ctim.Nano(), " ")
+	}
+	return Stamp(stamp)
+}
+
+// Stamp covers the worktree's index and HEAD, but not its branch.
+func (w Worktree) Stamp() Stamp {
+	return StampOf(w.Admin+"/index", w.Admin+"/HEAD", w.Admin+"/logs/HEAD", w.Admin+"/reftable/tables.list", w.Repo.Path("info", "exclude"))
+}
+
+// ViewDir is a git dir through which git can read the worktree's state and not
+// change it. Its name makes it load the sandbox settings.
+func (w Worktree) ViewDir() string { return filepath.Join(w.Admin, viewDir) }
+
+const viewDir = "worktrees/" + worktreePrefix + "view"
+
+// RefreshView brings ViewDir up to date.
+//
+// Permissions would not stop root, so its locks are taken for good, by
+// directories. Git then does without the index's where it can, as in status,
+// and otherwise fails.
+func (w Worktree) RefreshView() error {
+	if !w.Registered() {
+		return nil
+	}
+	err := copyState(w.ViewDir(), w.Admin, func(name string) bool {
+		top, _, _ := strings.Cut(name, "/")
+		return top != "modules" && isOwnState(name) || name == "HEAD" || top == "reftable" && !strings.HasSuffix(name, ".lock")
+	})
+	if _, missing := os.Lstat(w.ViewDir() + "/commondir"); err != nil || missing == nil {
+		return err
+	}
+	for _, lock := range [...]string{"index.lock", "HEAD.lock", "reftable/tables.list.lock"} {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(w.ViewDir(), lock, "this view is read-only"), 0o777))
+	}
+	if linked := os.Symlink("../../modules", w.ViewDir()+"/modules"); !errors.Is(linked, fs.ErrExist) {
+		err = errors.Join(err, linked)
+	}
+	return errors.Join(err, os.WriteFile(w.ViewDir()+"/commondir", []byte("../../../..\n"), 0o666))
+}
+
+// OtherCheckouts returns the tops of the linked worktrees that are not sandboxes.
+func (r *Repo) OtherCheckouts() (tops []string) {
+	for _, admin := range r.otherAdmins() {
+		if pointer, err := os.ReadFile(admin + "/gitdir"); err == nil && len(pointer) > 0 {
+			top := filepath.Dir(strings.TrimRight(string(pointer), "\r\n"))
+			if !filepath.IsAbs(top) {
+				top = filepath.Join(admin, top)
+			}
+			tops = append(tops, top)
+		}
+	}
+	return tops
+}

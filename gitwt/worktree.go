@@ -1,0 +1,236 @@
+package gitwt
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Worktree is a sandbox's registration as a linked worktree: its admin dir,
+// as gitrepository-layout(5) describes it. 'git worktree add' would race with
+// itself, scan every other worktree, and insist on writing the .git file.
+type Worktree struct {
+	Repo  *Repo
+	Admin string
+	Top   string
+}
+
+// Worktree returns the sandbox worktree with the given id, registered or not.
+func (r *Repo) Worktree(id, top string) Worktree {
+	return Worktree{Repo: r, Admin: r.Path("worktrees", worktreePrefix+id), Top: top}
+}
+
+// SandboxID returns the id of the sandbox worktree whose git dir, or whose
+// submodule's, is given.
+func (r *Repo) SandboxID(gitDir string) (id string, ok bool) {
+	rest, ok := strings.CutPrefix(gitDir, r.Path("worktrees", worktreePrefix))
+	id, _, _ = strings.Cut(rest, "/")
+	return id, ok
+}
+
+// Git runs git for the worktree without touching its files.
+func (w Worktree) Git() Git { return Git{}.With("--git-dir", w.Admin) }
+
+// In runs git for the worktree with its files at top. It takes no lock that it
+// can do without, and runs no hook, which might be one of those files.
+func (w Worktree) In(top string) Git {
+	return w.Git().With("-C", top, "--work-tree", top, "-c", "core.hooksPath="+os.DevNull).Env("GIT_OPTIONAL_LOCKS=0")
+}
+
+// A Head is where a worktree is: on a branch, or detached at a commit.
+type Head struct {
+	Ref    Ref
+	Commit OID // empty if the branch is unborn
+}
+
+// File returns h as the text of a HEAD file.
+func (h Head) File() string {
+	if h.Ref != "" {
+		return "ref: " + string(h.Ref) + "\n"
+	}
+	return string(h.Commit) + "\n"
+}
+
+// Register creates the admin dir, locked, with HEAD at head. It is put together
+// in the empty or missing directory scratch, where fill adds the index and
+// whatever else it likes, because other git commands die on half of one.
+func (w Worktree) Register(scratch string, head Head, fill func(dir string) error) error {
+	if err := os.MkdirAll(scratch, 0o777); err != nil {
+		return err
+	}
+	if err := fill(scratch); err != nil {
+		return err
+	}
+	if err := w.describe(scratch); err != nil {
+		return err
+	}
+	if err := w.Repo.InitHead(scratch, head); err != nil {
+		return err
+	}
+	for attempt := 0; ; attempt++ {
+		if err := os.MkdirAll(filepath.Dir(w.Admin), 0o777); err != nil {
+			return err
+		}
+		// 'git worktree prune' removes the parent whenever it is empty.
+		if err := os.Rename(scratch, w.Admin); !errors.Is(err, fs.ErrNotExist) || attempt == 2 {
+			return err
+		}
+	}
+}
+
+// InitHead sets HEAD in a worktree's git dir that is not yet in use.
+func (r *Repo) InitHead(dir string, head Head) error {
+	if !r.Reftable {
+		return os.WriteFile(filepath.Join(dir, "HEAD"), []byte(head.File()), 0o666)
+	}
+	err := errors.Join(
+		os.MkdirAll(filepath.Join(dir, "reftable"), 0o777),
+		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/.invalid\n"), 0o666))
+	if err != nil {
+		return err
+	}
+	pointer := filepath.Join(dir, "commondir")
+	final, _ := os.ReadFile(pointer)
+	if err := os.WriteFile(pointer, []byte(r.CommonDir+"\n"), 0o666); err != nil {
+		return err
+	}
+	return errors.Join(Git{}.With("--git-dir", dir).SetHead(head), os.WriteFile(pointer, final, 0o666))
+}
+
+// SetHead points HEAD at a branch, or detaches it, and leaves the index alone.
+func (g Git) SetHead(head Head) error {
+	if head.Ref != "" {
+		return g.Run("symbolic-ref", "HEAD", string(head.Ref))
+	}
+	return g.Run("update-ref", "--no-deref", "HEAD", string(head.Commit))
+}
+
+// Head returns where a worktree is.
+func (g Git) Head() (Head, error) {
+	out, err := g.Line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+	if lines := strings.Split(out, "\n"); err == nil && len(lines) >= 2 {
+		if lines[1] == "HEAD" {
+			return Head{Commit: OID(lines[0])}, nil
+		}
+		return Head{Ref(lines[1]), OID(lines[0])}, nil
+	}
+	ref, err := g.Line("symbolic-ref", "HEAD")
+	return Head{Ref: Ref(ref)}, err
+}
+
+// branchIn returns the branch that HEAD is on in a git dir, or "". It reads the
+// file if that is where git keeps it, and spares starting git.
+func (r *Repo) branchIn(gitDir string) Ref {
+	text, _ := os.ReadFile(filepath.Join(gitDir, "HEAD"))
+	if ref, symbolic := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "); !symbolic && len(text) > 0 {
+		return ""
+	} else if Ref(ref).Valid() {
+		return Ref(ref)
+	}
+	ref, _ := Git{}.With("--git-dir", gitDir).Line("symbolic-ref", "--quiet", "HEAD")
+	return Ref(ref)
+}
+
+// MainBranch returns the branch that the main checkout is on, or "".
+func (r *Repo) MainBranch() Ref { return r.branchIn(r.CommonDir) }
+
+// HeadAmong is Head for a caller that has listed the branches.
+func (w Worktree) HeadAmong(branches Refs) (Head, error) {
+	if ref := w.Repo.branchIn(w.Admin); ref != "" {
+		return Head{ref, branches[ref]}, nil
+	}
+	return w.Git().Head()
+}
+
+// CheckedOutElsewhere reports whether a branch is that of the main checkout, or
+// of a worktree that is not a sandbox.
+func (r *Repo) CheckedOutElsewhere(branch Ref) bool {
+	return slices.ContainsFunc(append(r.otherAdmins(), r.CommonDir), func(gitDir string) bool { return r.branchIn(gitDir) == branch })
+}
+
+// otherAdmins returns the admin dirs of the linked worktrees that are not sandboxes.
+func (r *Repo) otherAdmins() (dirs []string) {
+	entries, _ := os.ReadDir(r.Path("worktrees")) // there may be none
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), worktreePrefix) {
+			dirs = append(dirs, r.Path("worktrees", e.Name()))
+		}
+	}
+	return dirs
+}
+
+const lockPrefix = "wtfs: "
+
+// describe writes the files that tie an admin dir to its worktree and its
+// repository, where they are not right already. A lock of the user's stays.
+func (w Worktree) describe(dir string) error {
+	files := map[string]string{"gitdir": w.Top + "/.git\n", "commondir": "../..\n"}
+	if !userLock(dir) {
+		files["locked"] = lockPrefix + "sandbox at " + w.Top + "; remove it with 'wtfs rm'"
+	}
+	for name, text := range files {
+		name = filepath.Join(dir, name)
+		if have, _ := os.ReadFile(name); string(have) != text {
+			if err := os.WriteFile(name, []byte(text), 0o666); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Lock locks a registered worktree, and corrects its record of where it is.
+func (w Worktree) Lock() error { return w.describe(w.Admin) }
+
+// LockedByUser reports whether somebody has replaced wtfs's lock with their own.
+func (w Worktree) LockedByUser() bool { return userLock(w.Admin) }
+
+func userLock(dir string) bool {
+	reason, err := os.ReadFile(filepath.Join(dir, "locked"))
+	return err == nil && !strings.HasPrefix(string(reason), lockPrefix)
+}
+
+// Registered reports whether the admin dir is there, with a HEAD.
+func (w Worktree) Registered() bool {
+	info, err := os.Stat(filepath.Join(w.Admin, "HEAD"))
+	return err == nil && info.Size() > 0
+}
+
+// Unregister prunes this worktree alone, by moving its admin dir to aside. A
+// bare 'git worktree prune' could take the user's worktrees too.
+func (w Worktree) Unregister(aside string) error {
+	if _, err := os.Lstat(w.Admin); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := errors.Join(os.RemoveAll(aside), os.Rename(w.Admin, aside)); err != nil {
+		return err
+	}
+	_ = os.Remove(filepath.Dir(w.Admin)) // only if it is empty, as git does
+	return nil
+}
+
+// A Listed is one line of 'git worktree list'.
+type Listed struct {
+	Top    string
+	Branch Ref
+	Bare   bool
+}
+
+// Worktrees lists all worktrees, the main one first.
+func (r *Repo) Worktrees() (list []Listed, err error) {
+	fields, err := r.Fields("worktree", "list", "--porcelain", "-z")
+	for _, field := range fields {
+		switch key, value, _ := strings.Cut(field, " "); key {
+		case "worktree":
+			list = append(list, Listed{Top: value})
+		case "branch":
+			list[len(list)-1].Branch = Ref(value)
+		case "bare":
+			list[len(list)-1].Bare = true
+		}
+	}
+	return list, err
+}
