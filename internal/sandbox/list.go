@@ -1,0 +1,215 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/wtfs-dev/wtfs/fs"
+	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/api"
+)
+
+// Get describes a sandbox.
+func (m *Manager) Get(_ *api.Call, req api.Named) (api.Sandbox, error) {
+	s, err := m.find(req.Name)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return s.describe(), nil
+}
+
+func (s *sandbox) describe() api.Sandbox {
+	r := s.record()
+	d := api.Sandbox{
+		Name: r.Name, Path: r.Path, Branch: r.Branch.Branch(), State: api.Mounted, Temporary: r.Temporary,
+		Base: string(r.Base.Commit), Port: r.Port, Created: r.Created, Active: s.lastActive(),
+	}
+	switch {
+	case r.Phase == removed:
+		d.State = api.Removed
+	case r.Hold != nil && r.Hold.Kind == fs.Container:
+		d.State, d.Holder = api.IsHeld, "container"
+	case r.Hold != nil:
+		if d.State, d.Holder = api.IsHeld, "run"; len(r.Hold.Holders) > 0 {
+			d.HolderPID = r.Hold.Holders[0].PID
+		}
+	case s.view(fs.Public) == nil:
+		d.State = api.Parked
+	}
+	return d
+}
+
+func (s *sandbox) lastActive() time.Time {
+	times := []time.Time{s.record().Active}
+	if f := s.files.Load(); f != nil {
+		times = append(times, f.tree.LastChange())
+	}
+	if index, err := os.Lstat(s.worktree().Admin + "/index"); err == nil {
+		times = append(times, index.ModTime())
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// List describes the live sandboxes, or the removed ones, by name.
+func (m *Manager) List(_ *api.Call, req api.ListRequest) ([]api.Sandbox, error) {
+	sandboxes := m.inPhase(mounted, parked)
+	if req.Removed {
+		sandboxes = m.inPhase(removed)
+	}
+	slices.SortStableFunc(sandboxes, func(a, b *sandbox) int { return cmp.Compare(a.record().Name, b.record().Name) })
+	list := make([]api.Sandbox, len(sandboxes))
+	for i, s := range sandboxes {
+		list[i] = s.describe()
+	}
+	if req.Brief || len(list) == 0 {
+		return list, nil
+	}
+	set, err := m.settings()
+	if err != nil {
+		return nil, err
+	}
+	if !req.Removed {
+		return list, m.summarize(sandboxes, list, set)
+	}
+	for i, s := range sandboxes {
+		if removal := s.record().Removal; removal != nil {
+			list[i].Expires = removal.Time.Add(set.period)
+		}
+	}
+	return list, nil
+}
+
+func (m *Manager) summarize(sandboxes []*sandbox, list []api.Sandbox, set settings) error {
+	branches, _, err := m.Repo.Refs("refs/heads/")
+	if err != nil {
+		return err
+	}
+	paths := make([][]string, len(list))
+	m.forEach(sandboxes, func(s *sandbox) (err error) {
+		i := slices.Index(sandboxes, s)
+		list[i].Summary = new(api.Summary)
+		if paths[i], err = s.summarize(list[i].Summary, branches, set); err != nil {
+			list[i].Error = err.Error()
+		}
+		return nil
+	})
+	findOverlaps(list, paths)
+	return nil
+}
+
+// summarize returns the paths that the sandbox has changed, committed or not.
+func (s *sandbox) summarize(sum *api.Summary, branches gitwt.Refs, set settings) ([]string, error) {
+	r := s.record()
+	head, err := s.worktree().HeadAmong(branches)
+	if err != nil {
+		return nil, err
+	}
+	status, err := s.statusAt(head.Commit, s.readFiles)
+	if err != nil {
+		return nil, err
+	}
+	sum.Changes = len(status.Changed)
+	if sum.Disk, err = s.m.Layers.Size(s.stack(), r.Base.Shared); err != nil {
+		return nil, err
+	}
+	d, err := s.m.history.divergence(s.m.Repo, span{cmp.Or(branches[set.trunkOf(r)], r.Base.Commit), head.Commit, r.Merged})
+	sum.Ahead, sum.Behind = d.ahead, d.behind
+	return slices.Concat(d.paths, s.filesOf(status.Changed)), err
+}
+
+// maxUntracked bounds the files of one untracked directory that count towards overlaps.
+const maxUntracked = 1000
+
+// filesOf replaces each untracked directory with the files in it, since two
+// sandboxes that make the same directory do not conflict for that.
+func (s *sandbox) filesOf(changed []string) (paths []string) {
+	f := s.files.Load()
+	for _, path := range changed {
+		if f != nil && strings.HasSuffix(path, "/") {
+			paths = append(paths, f.tree.Files(path, maxUntracked)...)
+		} else {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+const pathsPerOverlap = 10
+
+func findOverlaps(list []api.Sandbox, paths [][]string) {
+	changedBy := map[string][]int{}
+	for i := range list {
+		slices.Sort(paths[i])
+		paths[i] = slices.Compact(paths[i])
+		for _, path := range paths[i] {
+			changedBy[path] = append(changedBy[path], i)
+		}
+	}
+	for i := range list {
+		overlaps := make([]api.Overlap, len(list))
+		for _, path := range paths[i] {
+			for _, other := range changedBy[path] {
+				o := &overlaps[other]
+				if o.Sandbox, o.Count = list[other].Name, o.Count+1; len(o.Paths) < pathsPerOverlap {
+					o.Paths = append(o.Paths, path)
+				}
+			}
+		}
+		list[i].Overlaps = slices.Clone(slices.DeleteFunc(overlaps, func(o api.Overlap) bool { return o.Count == 0 || o.Sandbox == list[i].Name }))
+	}
+}
+
+// history remembers how commits stand to each other, which never changes.
+type history struct {
+	known *lru.Cache[span, func() (divergence, error)]
+}
+
+// A span is a tip and the trunk. What leads to merged has landed already.
+type span struct{ trunk, tip, merged gitwt.OID }
+
+type divergence struct {
+	ahead, behind int
+	paths         []string
+}
+
+func newHistory() *history {
+	known, _ := lru.New[span, func() (divergence, error)](portBlocks) // fails only for a size below 1
+	return &history{known}
+}
+
+func (h *history) divergence(repo *gitwt.Repo, s span) (divergence, error) {
+	if s.tip == s.trunk || s.tip == "" {
+		return divergence{}, nil
+	}
+	h.known.ContainsOrAdd(s, sync.OnceValues(func() (divergence, error) { return measure(repo, s) }))
+	compute, ok := h.known.Get(s)
+	if !ok {
+		return measure(repo, s)
+	}
+	d, err := compute()
+	if err != nil {
+		h.known.Remove(s)
+	}
+	return d, err
+}
+
+func measure(repo *gitwt.Repo, s span) (d divergence, err error) {
+	if d.behind, d.ahead, err = repo.Divergence(s.trunk, s.tip); err != nil || d.ahead == 0 {
+		return d, err
+	}
+	since := s.trunk
+	if s.merged != "" {
+		if built, _ := repo.IsAncestor(s.merged, s.tip); built {
+			since = s.merged
+			d.ahead, err = repo.CountCommits(string(s.tip), "^"+string(s.merged), "^"+string(s.trunk))
+		}
+	}
+	d.paths, _ = repo.ChangedPaths(since, s.tip) // unrelated histories have no overlap to show
+	return d, err
+}

@@ -1,0 +1,136 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wtfs-dev/wtfs/fs"
+	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/proc"
+	"github.com/wtfs-dev/wtfs/journal"
+)
+
+// maxRefusals is how many of a sandbox's latest refusals the journal keeps.
+const maxRefusals = 500
+
+// refusalTable has a ring of them for each sandbox, under "id/slot".
+const refusalTable journal.Table[refusal] = "refusal"
+
+type refusal struct {
+	Number uint64 // from 1
+	Event  api.Event
+}
+
+type refusalLog struct {
+	mu     sync.Mutex
+	loaded bool
+	last   uint64
+}
+
+// refusalsAfter needs s.refusals.mu.
+func (s *sandbox) refusalsAfter(number uint64) (events []api.Event, err error) {
+	l := &s.refusals
+	if l.loaded && number >= l.last {
+		return nil, nil
+	}
+	err = refusalTable.Each(s.m.Journal, s.key()+"/", func(_ string, r refusal) error {
+		if l.last = max(l.last, r.Number); r.Number > number {
+			events = append(events, r.Event)
+		}
+		return nil
+	})
+	l.loaded = err == nil
+	return events, err
+}
+
+func (s *sandbox) addRefusal(r fs.Refusal) error {
+	l := &s.refusals
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, err := s.refusalsAfter(l.last); err != nil {
+		return err
+	}
+	l.last++
+	var b journal.Batch
+	refusalTable.Put(&b, fmt.Sprint(s.key(), "/", l.last%maxRefusals), refusal{l.last, api.Event{
+		Time: time.Now(), Kind: "refused", Path: cmp.Or(r.Path, "."),
+		Operation: r.Operation, Reason: r.Reason, PID: r.PID, Command: proc.Name(r.PID),
+	}})
+	return s.m.Journal.Commit(&b)
+}
+
+// Log returns a sandbox's changes and refusals.
+func (m *Manager) Log(_ *api.Call, req api.LogRequest) (logged api.Logged, err error) {
+	s, err := m.find(req.Name)
+	if err != nil {
+		return logged, err
+	}
+	s.refusals.mu.Lock()
+	logged.Events, err = s.refusalsAfter(req.Cursor.Refusals)
+	logged.Cursor.Refusals = s.refusals.last
+	s.refusals.mu.Unlock()
+	if err != nil {
+		return logged, err
+	}
+	f := s.files.Load()
+	if f == nil {
+		s.op.Lock()
+		f, err = s.open()
+		if s.op.Unlock(); err != nil {
+			return logged, err
+		}
+	}
+	changes, next, err := f.tree.Activity(req.Cursor.Changes, s.record().Created)
+	for _, c := range changes {
+		logged.Events = append(logged.Events, api.Event{Time: c.Time, Kind: string(c.Verb), Path: cmp.Or(c.Path, ".")})
+	}
+	logged.Cursor.Changes = next
+	slices.SortStableFunc(logged.Events, func(a, b api.Event) int { return a.Time.Compare(b.Time) })
+	return logged, err
+}
+
+// Diff writes all that a sandbox has changed since it left the trunk.
+func (m *Manager) Diff(call *api.Call, req api.DiffRequest) (api.None, error) {
+	s, err := m.find(req.Name)
+	if err != nil {
+		return api.None{}, err
+	}
+	set, err := m.settings()
+	if err != nil {
+		return api.None{}, err
+	}
+	var options []string
+	if req.Stat {
+		options = append(options, "--stat")
+	}
+	if req.NameOnly {
+		options = append(options, "--name-only")
+	}
+	scratch, err := os.MkdirTemp(s.dir(), "diff-")
+	if err != nil {
+		return api.None{}, err
+	}
+	defer os.RemoveAll(scratch)
+	since := s.leftTrunkAt(set)
+	return api.None{}, s.readFiles(func(top string) error { return s.worktree().Diff(top, scratch, since, options, call.Output) })
+}
+
+// leftTrunkAt returns the last commit of the sandbox's that the trunk has, or failing that its base.
+func (s *sandbox) leftTrunkAt(set settings) gitwt.OID {
+	r, git := s.record(), s.worktree().Git()
+	trunk, _ := s.m.Repo.Resolve(set.trunkOf(r))
+	if trunk == "" {
+		return r.Base.Commit
+	}
+	args := []string{"merge-base", "HEAD", string(trunk)}
+	if merged := s.stillMerged(trunk); merged != "" {
+		args = append(args, string(merged))
+	}
+	id, _ := git.Line(args...)
+	return cmp.Or(gitwt.OID(id), r.Base.Commit)
+}

@@ -1,0 +1,258 @@
+// Package sandbox is the life of a repository's sandboxes: making, mounting,
+// holding, merging and removing them. It joins a tree of files (overlay), its
+// mounts (fs) and its worktree (gitwt), and serves the API's methods.
+//
+// Each step of a change that has several is recorded before it is taken, so
+// that the next daemon can finish or undo what a killed one began.
+//
+// # Locks
+//
+// In this order: Manager.queue, Manager.sweeping, a sandbox's op (the source's
+// before its fork's), Manager.building, Manager.mu. A FUSE request takes none of
+// them but Manager.mu, so git can be run in a sandbox under any of the others.
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"log"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wtfs-dev/wtfs/fs"
+	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/manifest"
+	"github.com/wtfs-dev/wtfs/internal/proc"
+	"github.com/wtfs-dev/wtfs/internal/storage"
+)
+
+// Config is what a Manager needs of the daemon.
+type Config struct {
+	Repo      *gitwt.Repo
+	Keeper    fs.Keeper
+	Inherited map[string]int // the descriptors that the Keeper had for the last server
+
+	// OpenDoor serves the API at a socket, to callers confined to a sandbox.
+	OpenDoor func(path string, sandbox uint64) (io.Closer, error)
+	// Serving is called once the inherited mounts are being served again.
+	Serving func()
+	// Unmounted is called after a view has gone.
+	Unmounted func()
+}
+
+// A Manager has all of a repository's sandboxes. The process's working
+// directory must be the repository's state directory.
+type Manager struct {
+	Config
+	*storage.Storage
+	manifests *manifest.Store
+	checkouts *gitwt.Checkouts
+	includes  *includes
+	runtime   runtimeDir
+	history   *history
+
+	queue       chan struct{} // has a token while a merge runs; waiters are served in order
+	sweeping    sync.Mutex
+	building    sync.RWMutex // shared from asking for a manifest until it is recorded
+	chores      chores
+	sweepWanted atomic.Bool
+	purged      atomic.Int32 // sandboxes, since the manifests were last collected
+
+	mountPoints sync.Mutex // making and removing the directories that lead to them
+
+	configuredTrunk atomic.Pointer[gitwt.Ref] // wtfs.trunk, when the settings were last read
+
+	mu       sync.RWMutex
+	all      map[uint64]*sandbox // removed ones too
+	named    map[string]*sandbox
+	mounted  map[string]*sandbox // by the path of each view
+	confined map[proc.Namespace]confinement
+}
+
+// Open brings back every sandbox as the last daemon left it.
+func Open(c Config) (m *Manager, err error) {
+	m = &Manager{
+		Config: c, queue: make(chan struct{}, 1), history: newHistory(),
+		all: map[uint64]*sandbox{}, named: map[string]*sandbox{}, mounted: map[string]*sandbox{},
+		confined: map[proc.Namespace]confinement{},
+	}
+	if m.Storage, err = storage.Open(".", m.reclaimSpace); err != nil {
+		return nil, err
+	}
+	m.manifests = manifest.NewStore(m.Journal)
+	m.checkouts = gitwt.NewCheckouts(c.Repo, m.manifests, ".", m.Journal.Room)
+	m.includes = newIncludes(m)
+	if err := m.recover(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close unmounts everything. The next daemon mounts it again.
+func (m *Manager) Close() error {
+	m.chores.stop()
+	m.forEach(m.sandboxes(), func(s *sandbox) error {
+		if s.op.TryLock() { // a call that has outstayed the daemon is recovered from later
+			defer s.op.Unlock()
+		}
+		return s.detach(true)
+	})
+	m.runtime.remove()
+	return m.closeStorage()
+}
+
+// HandOver stops serving, and leaves every mount for the next server.
+func (m *Manager) HandOver() error {
+	m.chores.stop()
+	m.forEach(m.sandboxes(), func(s *sandbox) error {
+		if f := s.files.Load(); f != nil {
+			f.views.Leave()
+		}
+		return nil
+	})
+	// Closing the journal would flush a memtable while every caller waits. The
+	// next server reads its log instead, as after a kill.
+	m.checkouts.Close()
+	return nil
+}
+
+func (m *Manager) closeStorage() error {
+	m.checkouts.Close()
+	m.includes.close()
+	return m.Storage.Close()
+}
+
+// Mounts returns how many views are mounted.
+func (m *Manager) Mounts() int {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return len(m.mounted)
+}
+
+// sandboxes returns all, in any phase, oldest first.
+func (m *Manager) sandboxes() []*sandbox {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(m.all), func(a, b *sandbox) int { return cmp.Compare(a.id, b.id) })
+}
+
+// inPhase returns the sandboxes that are in one of some phases, oldest first.
+func (m *Manager) inPhase(phases ...phase) []*sandbox {
+	return slices.DeleteFunc(m.sandboxes(), func(s *sandbox) bool { return !slices.Contains(phases, s.record().Phase) })
+}
+
+// forEach works on several sandboxes at once, and logs what fails.
+func (m *Manager) forEach(sandboxes []*sandbox, do func(*sandbox) error) {
+	var wg sync.WaitGroup
+	slots := make(chan struct{}, 8)
+	for _, s := range sandboxes {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			if err := do(s); err != nil {
+				log.Printf("sandbox %q: %v", s.record().Name, err)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+var errNoSandbox = errors.New("there is no sandbox")
+
+// find returns the live sandbox of a name.
+func (m *Manager) find(name string) (*sandbox, error) {
+	m.mu.RLock()
+	s := m.named[name]
+	m.mu.RUnlock()
+	if s == nil || !s.record().live() {
+		return nil, m.noSandbox(name)
+	}
+	return s, nil
+}
+
+// claim returns the live sandbox of a name, for the caller to change, with its
+// op locked. It waits for one that is being made.
+func (m *Manager) claim(call *api.Call, name string) (*sandbox, error) {
+	m.mu.RLock()
+	s := m.named[name]
+	m.mu.RUnlock()
+	if call.Confined != 0 && (s == nil || s.id != call.Confined) {
+		return nil, api.Refused.Errorf("an agent under 'wtfs run' can act on its own sandbox only, and %q is not it", name)
+	}
+	if call.Confined != 0 && s.record().Phase == creating {
+		return nil, api.Refused.Errorf("sandbox %q is still being set up", name) // by the caller, who would wait for itself
+	}
+	if s == nil {
+		return nil, m.noSandbox(name)
+	}
+	if s.op.Lock(); !s.record().live() {
+		s.op.Unlock()
+		return nil, m.noSandbox(name)
+	}
+	if err := s.repair(call); err != nil {
+		s.op.Unlock()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Settle brings every sandbox up to date before a call looks at any: it ends
+// holds whose holders have died, publishes what agents have done, and mends
+// what was broken from outside. It passes over one that is busy.
+func (m *Manager) Settle(call *api.Call) {
+	m.forEach(slices.DeleteFunc(m.inPhase(mounted, parked), (*sandbox).settled), func(s *sandbox) error {
+		if s.record().holdsDead() {
+			s.op.Lock()
+		} else if !s.op.TryLock() {
+			return s.publish()
+		}
+		defer s.op.Unlock()
+		if !s.record().live() {
+			return nil
+		}
+		if s.record().holdsDead() {
+			_, err := s.release(proc.ID{})
+			return err
+		}
+		return errors.Join(s.repair(call), s.publish())
+	})
+}
+
+func (s *sandbox) settled() bool {
+	if s.record().Hold != nil {
+		return false
+	}
+	_, err := os.Lstat(s.worktree().Admin + "/locked")
+	return err == nil
+}
+
+// chores is the work that goes on after a call has been answered.
+type chores struct {
+	mu      sync.Mutex
+	stopped bool
+	running sync.WaitGroup
+}
+
+func (c *chores) start(name string, chore func() error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.stopped {
+		c.running.Go(func() {
+			if err := chore(); err != nil {
+				log.Printf("%s: %v", name, err)
+			}
+		})
+	}
+}
+
+func (c *chores) stop() {
+	c.mu.Lock()
+	c.stopped = true
+	c.mu.Unlock()
+	c.running.Wait()
+}

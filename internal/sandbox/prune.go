@@ -1,0 +1,151 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/manifest"
+	"github.com/wtfs-dev/wtfs/internal/proc"
+)
+
+// Prune reclaims temporary sandboxes that are finished with, and purges removed
+// ones whose time is up. It says what became of each, and why.
+func (m *Manager) Prune(_ *api.Call, req api.PruneRequest) ([]api.Outcome, error) {
+	outcomes, err := m.sweep(req.DryRun)
+	if err == nil && !req.DryRun {
+		err = m.collect()
+	}
+	return outcomes, err
+}
+
+// sweepLater sweeps after the call, once for any number of calls that are waiting.
+func (m *Manager) sweepLater() {
+	if m.sweepWanted.Swap(true) {
+		return
+	}
+	m.chores.start("sweep", func() error {
+		_, err := m.sweep(false)
+		return errors.Join(err, m.collect())
+	})
+}
+
+func (m *Manager) sweep(dryRun bool) (outcomes []api.Outcome, err error) {
+	m.sweeping.Lock()
+	defer m.sweeping.Unlock()
+	m.sweepWanted.Store(false)
+	if len(m.sandboxes()) == 0 {
+		return nil, nil
+	}
+	set, err := m.settings()
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err = m.expire(set, dryRun)
+	cwds := sync.OnceValue(proc.Cwds)
+	for _, s := range m.inPhase(mounted, parked) {
+		outcome := api.Outcome{Name: s.record().Name, Action: api.WasKept, Reason: s.record().staysBecause(s.lastActive(), set)}
+		if outcome.Reason == "" {
+			if !s.op.TryLock() {
+				outcome.Reason = "another command is using it"
+			} else {
+				var failed error
+				outcome, failed = s.reclaim(set, cwds(), dryRun)
+				s.op.Unlock()
+				s.logged(failed)
+			}
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	return outcomes, err
+}
+
+// staysBecause returns why a sandbox is not even looked at, or "".
+func (r *record) staysBecause(active time.Time, set settings) string {
+	switch {
+	case !r.Temporary:
+		return "not temporary"
+	case r.Hold != nil:
+		return "held by " + r.Hold.describe()
+	case r.Ended || r.Agent != proc.ID{} || time.Since(active) >= set.period:
+		return ""
+	}
+	return fmt.Sprintf("idle for less than wtfs.cleanupPeriodDays (%g)", set.period.Hours()/24)
+}
+
+// reclaim removes a temporary sandbox unless something speaks against it. It needs op.
+func (s *sandbox) reclaim(set settings, cwds map[int]string, dryRun bool) (api.Outcome, error) {
+	r := s.record()
+	outcome := api.Outcome{Name: r.Name, Action: api.WasKept}
+	if !r.live() {
+		return api.Outcome{Name: r.Name, Action: api.WasRemoved}, nil
+	}
+	if outcome.Reason = s.inUse(cwds); outcome.Reason != "" {
+		return outcome, nil
+	}
+	if s.worktree().LockedByUser() {
+		outcome.Reason = "you have locked it"
+		return outcome, nil
+	}
+	v, err := s.survey(set)
+	if err == nil && len(v.work) > 0 {
+		outcome.Reason, outcome.Work = "it has "+joinWork(v.work), v.work
+		return outcome, nil
+	}
+	if err == nil && !dryRun {
+		err = s.remove(api.Background(), v, false)
+	}
+	if err != nil {
+		if outcome.Reason = err.Error(); api.CodeOf(err) == api.Refused {
+			err = nil
+		}
+		return outcome, err
+	}
+	outcome.Action, outcome.Reason = api.WasRemoved, "no work, and idle"
+	if r.Ended || r.Agent != (proc.ID{}) {
+		outcome.Reason = "no work, and its agent has ended"
+	}
+	return outcome, nil
+}
+
+// expire purges what has been removed for long enough.
+func (m *Manager) expire(set settings, dryRun bool) (outcomes []api.Outcome, err error) {
+	for _, s := range m.inPhase(removed) {
+		if r := s.record(); r.Removal != nil && time.Since(r.Removal.Time) >= set.period {
+			if !dryRun {
+				err = errors.Join(err, s.purge())
+			}
+			outcomes = append(outcomes, api.Outcome{Name: r.Name, Action: api.WasPurged, Reason: "removed longer ago than wtfs.cleanupPeriodDays"})
+		}
+	}
+	if dryRun {
+		return outcomes, err
+	}
+	names, failed := m.purgeWorthless(m.lowDisk())
+	for _, name := range names {
+		outcomes = append(outcomes, api.Outcome{Name: name, Action: api.WasPurged, Reason: "it had no work, and the disk is low"})
+	}
+	return outcomes, errors.Join(err, failed)
+}
+
+// purgesPerCollection spaces out the walks over every manifest in use.
+const purgesPerCollection = 32
+
+// collect frees the layers and manifests that purged sandboxes have left.
+func (m *Manager) collect() error {
+	if err := m.Layers.Collect(); err != nil || m.purged.Load() < purgesPerCollection {
+		return err
+	}
+	if !m.building.TryLock() {
+		return nil
+	}
+	defer m.building.Unlock()
+	m.purged.Store(0)
+	var roots []manifest.Key
+	for _, s := range m.sandboxes() {
+		roots = append(roots, s.record().Base.Manifest)
+	}
+	return m.checkouts.Retain(roots)
+}

@@ -1,0 +1,110 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/wtfs-dev/wtfs/fs"
+	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/proc"
+)
+
+// inUse returns why the sandbox must not be reclaimed, or "".
+func (s *sandbox) inUse(cwds map[int]string) string {
+	r := s.record()
+	if r.Hold != nil {
+		return "held by " + r.Hold.describe()
+	}
+	if r.Agent.Alive() {
+		return "its agent, " + proc.Describe(r.Agent.PID) + ", is running"
+	}
+	if s.view(fs.SharedReadOnly) != nil {
+		return "a container may be reading it"
+	}
+	for pid, dir := range cwds {
+		if s.m.sandboxAt(dir) == s {
+			return proc.Describe(pid) + " is working in it"
+		}
+	}
+	return ""
+}
+
+// checkUnused refuses if a process would lose the sandbox from under it. The
+// caller and the shells above it may have it as their working directory: they
+// are the ones who ask. Readers in a read-only view have nothing to lose.
+func (s *sandbox) checkUnused(call *api.Call) error {
+	r := s.record()
+	if r.Hold != nil {
+		return s.heldError()
+	}
+	if s.view(fs.Public) == nil {
+		return nil
+	}
+	asking := proc.Lineage(call.PID)
+	for pid, dir := range proc.Cwds() {
+		if proc.Within(dir, r.Path) && !slices.Contains(asking, pid) {
+			return busyError(r, pid, "is working in it")
+		}
+	}
+	for _, use := range proc.Uses(r.Path) {
+		if use.Writes || !slices.Contains(asking, use.PID) {
+			return busyError(r, use.PID, "has "+use.Path+" open")
+		}
+	}
+	return nil
+}
+
+func busyError(r *record, pid int, doing string) error {
+	return api.Refused.Errorf("sandbox %q is in use: %s %s; end that, or pass --force", r.Name, proc.Describe(pid), doing)
+}
+
+// vacate unmounts the sandbox, unless it is in use and force is not set.
+func (s *sandbox) vacate(call *api.Call, force bool) error {
+	if s.record().Hold != nil && !force {
+		return s.heldError()
+	}
+	// The kernel knows at once whether the public view is busy. /proc says by whom.
+	if v := s.view(fs.Public); v != nil && !force {
+		err := s.unmountView(v, false)
+		if errors.Is(err, fs.ErrBusy) {
+			err = s.checkUnused(call)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.detach(true)
+}
+
+// CheckUnused refuses if stopping the daemon would pull a sandbox from under somebody.
+func (m *Manager) CheckUnused(call *api.Call) error {
+	if err := m.CheckSettled(); err != nil {
+		return api.Refused.Errorf("%v, or pass --force", err)
+	}
+	cwds, asking := proc.Cwds(), proc.Lineage(call.PID)
+	for pid, dir := range cwds {
+		if s := m.sandboxAt(dir); s != nil && !slices.Contains(asking, pid) && s.record().Hold == nil {
+			return busyError(s.record(), pid, "is working in it")
+		}
+	}
+	for _, s := range m.inPhase(mounted) {
+		if s.record().Hold != nil {
+			return fmt.Errorf("%w, or pass --force", s.heldError())
+		}
+		if err := s.checkNoWriters(); err != nil {
+			return fmt.Errorf("%w, or pass --force", err)
+		}
+	}
+	return nil
+}
+
+// CheckSettled refuses while the daemon is running a setup or a gate, which would end with it.
+func (m *Manager) CheckSettled() error {
+	for _, s := range m.inPhase(creating, scratch) {
+		if s.record().Hold != nil {
+			return api.Refused.Errorf("a setup or a merge is running for sandbox %q; try again when it has ended", s.record().Name)
+		}
+	}
+	return nil
+}

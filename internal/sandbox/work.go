@@ -1,0 +1,210 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/guard"
+	"github.com/wtfs-dev/wtfs/internal/text"
+)
+
+// A statusCache spares a 'git status' while nothing that it reads has changed.
+type statusCache struct {
+	mu     sync.Mutex
+	key    statusKey
+	status gitwt.Status
+}
+
+type statusKey struct {
+	changes uint64
+	git     gitwt.Stamp
+	head    gitwt.OID
+}
+
+func (s *sandbox) statusKey(head gitwt.OID) (key statusKey, ok bool) {
+	f := s.files.Load()
+	if f == nil {
+		return key, false
+	}
+	return statusKey{f.tree.Version(), s.worktree().Stamp(), head}, true
+}
+
+// rememberClean notes the status of a sandbox that was made this instant.
+func (s *sandbox) rememberClean() {
+	s.status.mu.Lock()
+	defer s.status.mu.Unlock()
+	s.status.key, _ = s.statusKey(s.record().Base.Commit)
+}
+
+// statusAt returns the sandbox's status, given where its HEAD is. withFiles is
+// s.withFiles or s.readFiles, according to whether the caller has op.
+func (s *sandbox) statusAt(head gitwt.OID, withFiles func(func(top string) error) error) (status gitwt.Status, err error) {
+	if r := s.record(); r.Status != nil && r.Phase == parked {
+		return *r.Status, nil
+	}
+	err = withFiles(func(top string) (err error) {
+		s.status.mu.Lock()
+		defer s.status.mu.Unlock()
+		key, ok := s.statusKey(head)
+		if ok && key == s.status.key {
+			status = s.status.status
+			return nil
+		}
+		if status, err = s.worktree().Status(top); err == nil {
+			s.status.key, s.status.status = key, status
+		}
+		return err
+	})
+	return status, err
+}
+
+// A survey is what a sandbox holds at one moment.
+type survey struct {
+	head        gitwt.Head
+	tip         gitwt.OID // of its branch
+	status      gitwt.Status
+	statusKnown bool
+	version     uint64   // of its files, before the status was taken
+	work        []string // for a person
+}
+
+// survey finds the sandbox's work. When in doubt, it is work. It needs op.
+func (s *sandbox) survey(set settings) (v survey, err error) {
+	f, err := s.open()
+	if err != nil {
+		return v, err
+	}
+	v.version = f.tree.Version()
+	w := s.worktree()
+	if err := s.publish(); err != nil {
+		return v, err
+	}
+	if v.head, err = w.Git().Head(); err != nil {
+		return v, err
+	}
+	committed := make(chan []string, 1)
+	go func() { committed <- s.committedWork(set, v.head, &v.tip) }()
+
+	status, err := s.statusAt(v.head.Commit, s.withFiles)
+	var work []string
+	if err != nil {
+		work = append(work, doubt(err))
+	} else if len(status.Changed) > 0 {
+		work = append(work, text.Count(len(status.Changed), "uncommitted file"))
+	}
+	if operation := w.Operation(); operation != "" {
+		work = append(work, "a "+operation+" in progress")
+	}
+	work = append(work, <-committed...)
+	v.status, v.statusKnown, v.work = status, err == nil, work
+	return v, nil
+}
+
+func doubt(err error) string { return fmt.Sprintf("something that git cannot read (%v)", err) }
+
+// committedWork describes the sandbox's stashes and commits, and finds its branch's tip.
+func (s *sandbox) committedWork(set settings, head gitwt.Head, tip *gitwt.OID) (work []string) {
+	r, repo := s.record(), s.m.Repo
+	trunk := set.trunkOf(r)
+	refs, _, err := repo.Refs(r.Branch, s.pins(), "refs/stash", cmp.Or(trunk, r.Branch))
+	if err != nil {
+		return []string{doubt(err)}
+	}
+	*tip = refs[r.Branch]
+	tips, stashes := []gitwt.OID{head.Commit, *tip}, 0
+	for ref, id := range refs {
+		if ref.Under(s.pins() + guard.KeptPins) {
+			tips = append(tips, id)
+		} else if ref.Under(s.pins() + guard.StashPins) {
+			stashes++
+		}
+	}
+	if refs["refs/stash"] != "" {
+		n, err := repo.Stashes(r.Branch)
+		if stashes += n; err != nil {
+			work = append(work, doubt(err))
+		}
+	}
+	if stashes > 0 {
+		work = append(work, text.Count(stashes, "stash"))
+	}
+	switch n, err := s.unmerged(tips, refs[trunk]); {
+	case err != nil:
+		work = append(work, doubt(err))
+	case n > 0 && trunk != "":
+		work = append(work, fmt.Sprintf("%s that neither %s nor a remote has", text.Count(n, "commit"), trunk.Branch()))
+	case n > 0:
+		work = append(work, text.Count(n, "commit")+" that no remote has")
+	}
+	submodules, err := s.worktree().SubmoduleWork()
+	if err != nil {
+		return append(work, doubt(err))
+	}
+	return append(work, submodules...)
+}
+
+// unmerged counts the commits that lead to tips and that nobody else has.
+func (s *sandbox) unmerged(tips []gitwt.OID, trunk gitwt.OID) (int, error) {
+	repo := s.m.Repo
+	slices.Sort(tips)
+	tips = slices.DeleteFunc(slices.Compact(tips), func(id gitwt.OID) bool { return id == "" || id == trunk })
+	had := []string{"--not", "--remotes"}
+	if trunk != "" {
+		had = append(had, string(trunk))
+	}
+	count := func() (int, error) {
+		if len(tips) == 0 {
+			return 0, nil
+		}
+		var args []string
+		for _, id := range tips {
+			args = append(args, string(id))
+		}
+		return repo.CountCommits(append(args, had...)...)
+	}
+	if n, err := count(); n == 0 || err != nil {
+		return n, err
+	}
+	for _, id := range [...]gitwt.OID{s.stillMerged(trunk), s.stillOthers()} {
+		if id != "" {
+			had = append(had, string(id))
+		}
+	}
+	if n, err := count(); n == 0 || err != nil || trunk == "" {
+		return n, err
+	}
+	for _, id := range tips {
+		if absorbed, _ := repo.Absorbed(id, trunk); absorbed {
+			had = append(had, string(id))
+		}
+	}
+	return count()
+}
+
+// stillMerged returns the tip that was last merged, if the trunk still has what came of it.
+func (s *sandbox) stillMerged(trunk gitwt.OID) gitwt.OID {
+	r := s.record()
+	if r.Merged != "" && trunk != "" {
+		if landed, _ := s.m.Repo.IsAncestor(r.Landed, trunk); landed && s.m.Repo.Run("cat-file", "-e", string(r.Merged)) == nil {
+			return r.Merged
+		}
+	}
+	return ""
+}
+
+// stillOthers returns the base if the user has it apart from any sandbox: then
+// it is where the sandbox started, not its work.
+func (s *sandbox) stillOthers() gitwt.OID {
+	base := s.record().Base.Commit
+	args := []string{string(base), "--ignore-missing", "--not", "HEAD", "--tags"}
+	for _, other := range s.m.inPhase(creating, mounted, parked, removing) {
+		args = append(args, "--exclude="+other.record().Branch.Branch())
+	}
+	if n, err := s.m.Repo.CountCommits(append(args, "--branches")...); n == 0 && err == nil {
+		return base
+	}
+	return ""
+}
