@@ -1,0 +1,188 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/guard"
+	"github.com/wtfs-dev/wtfs/internal/mirror"
+	"github.com/wtfs-dev/wtfs/internal/plain"
+	"github.com/wtfs-dev/wtfs/internal/proc"
+	"github.com/wtfs-dev/wtfs/internal/text"
+)
+
+// Eject turns every sandbox into a plain worktree, and takes wtfs's settings and
+// refs out of the repository. The state directory is the caller's to delete,
+// once the daemon has ended. After a failure or a kill it can be repeated.
+func (m *Manager) Eject(call *api.Call, _ api.None) (outcomes []api.Outcome, err error) {
+	select {
+	case m.queue <- struct{}{}:
+		defer func() { <-m.queue }()
+	default:
+		return nil, api.Refused.Errorf("a merge is running; try again when it has ended")
+	}
+	m.sweeping.Lock()
+	defer m.sweeping.Unlock()
+	if err := m.CheckSettled(); err != nil {
+		return nil, err
+	}
+	// Nothing changes unless all can go.
+	var obstacles []error
+	for _, s := range m.sandboxes() {
+		obstacles = append(obstacles, s.checkEjectable(call))
+	}
+	if err := errors.Join(obstacles...); err != nil {
+		return nil, err
+	}
+	for _, s := range m.sandboxes() {
+		outcome, err := s.eject(call)
+		if err != nil {
+			return nil, fmt.Errorf("eject sandbox %q: %w; nothing is lost, and 'wtfs eject' goes on from here", s.record().Name, err)
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	return outcomes, m.leaveRepository()
+}
+
+// checkEjectable refuses a sandbox that is in use, or has what a plain worktree cannot keep.
+func (s *sandbox) checkEjectable(call *api.Call) error {
+	r := s.record()
+	switch {
+	case r.Phase == purging:
+		return nil
+	case r.Phase == removed && (r.Removal.HadWork || len(r.Checkpoints) > 0):
+		return api.Refused.Errorf("the removed sandbox %q has work or checkpoints; bring it back with 'wtfs undelete', "+
+			"and then keep it, or drop it with 'wtfs rm --force --purge'", r.Name)
+	case r.Phase == removed:
+		return nil
+	case !r.live():
+		return api.Refused.Errorf("another command is using sandbox %q; try again when it has ended", r.Name)
+	case len(r.Checkpoints) > 0:
+		return api.Refused.Errorf("sandbox %q has %s, which a plain worktree cannot keep; "+
+			"see them with 'wtfs checkpoint --list', and drop each with --delete", r.Name, text.Count(len(r.Checkpoints), "checkpoint"))
+	case r.Agent.Alive():
+		return api.Refused.Errorf("sandbox %q is in use: its agent, %s, is running; end that", r.Name, proc.Describe(r.Agent.PID))
+	}
+	if err := s.checkUnused(call); err != nil {
+		return api.Refused.Errorf("%s", strings.TrimSuffix(err.Error(), ", or pass --force")) // eject has none
+	}
+	return nil
+}
+
+func (s *sandbox) eject(call *api.Call) (api.Outcome, error) {
+	s.op.Lock()
+	defer s.op.Unlock()
+	r := s.record()
+	if err := s.checkEjectable(call); err != nil {
+		return api.Outcome{}, err
+	}
+	if !r.live() {
+		return api.Outcome{Name: r.Name, Action: api.WasPurged, Reason: "it had been removed, and had no work"}, s.destroy()
+	}
+	w := plain.For(s.worktree(), fingerprint(fmt.Sprint(r.ID, r.Created.UnixNano())))
+	if !w.InPlace() {
+		if err := s.copyOut(call, w); err != nil {
+			if !w.InPlace() && r.Phase == mounted {
+				err = errors.Join(err, s.mount())
+			}
+			return api.Outcome{}, err
+		}
+	}
+	if err := errors.Join(w.Settle(), s.shareStash(call), s.branchKeptCommits(call), plain.Sync(s.m.Repo.CommonDir)); err != nil {
+		return api.Outcome{}, err
+	}
+	// The branch is the plain worktree's from now on, even if a kill follows.
+	if err := s.update(func(r *record) { r.Phase, r.Branch = purging, "" }); err != nil {
+		return api.Outcome{}, err
+	}
+	outcome := api.Outcome{Name: r.Name, Action: api.WasEjected, Reason: "it is a plain worktree at " + r.Path}
+	return outcome, errors.Join(s.destroy(), s.m.Layers.Collect())
+}
+
+// copyOut leaves the record as it is, so the next daemon mounts a sandbox whose copy was cut short.
+func (s *sandbox) copyOut(call *api.Call, w plain.Worktree) error {
+	if err := s.repair(call); err != nil {
+		return err
+	}
+	if err := s.vacate(call, false); err != nil {
+		return err
+	}
+	call.Noticef("copying the files of sandbox %q", s.record().Name)
+	return s.withFiles(func(top string) error { return w.Make(call, top, s.dir("ejecting")) })
+}
+
+// pinned returns the commits that the sandbox's pins of one kind keep.
+func (s *sandbox) pinned(kind gitwt.Ref) ([]gitwt.OID, error) {
+	refs, _, err := s.m.Repo.Refs(s.pins() + kind)
+	return slices.Sorted(maps.Values(refs)), err
+}
+
+// shareStash moves a confined agent's stash onto the repository's, in its order.
+func (s *sandbox) shareStash(call *api.Call) error {
+	entries, err := s.pinned(guard.StashPins)
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	private, err := mirror.Open(guard.GitDir(s.dir("guard")))
+	if err != nil {
+		return err
+	}
+	defer private.Close()
+	reflog, err := private.Text("logs/refs/stash")
+	if err != nil {
+		return err
+	}
+	order := gitwt.ReflogEntries(reflog)
+	slices.SortStableFunc(entries, func(a, b gitwt.OID) int { return slices.Index(order, a) - slices.Index(order, b) })
+	call.Noticef("sandbox %q had a stash of its own; it is now on top of 'git stash list'", s.record().Name)
+	return plain.Stash(s.m.Repo, entries)
+}
+
+// branchKeptCommits gives a branch to each commit that only a pin has kept.
+func (s *sandbox) branchKeptCommits(call *api.Call) error {
+	commits, err := s.pinned(guard.KeptPins)
+	if err != nil {
+		return err
+	}
+	for _, id := range commits {
+		if n, err := s.m.Repo.CountCommits(string(id), "--not", "--branches"); err == nil && n == 0 {
+			continue
+		}
+		branch := s.record().Branch + gitwt.Ref("-kept-"+id.Short())
+		if err := s.m.Repo.UpdateRefs("eject", gitwt.RefUpdate{Ref: branch, New: id}); err != nil {
+			return err
+		}
+		call.Noticef("sandbox %q had commits on a branch that was not its own; they are now on %s", s.record().Name, branch.Branch())
+	}
+	return nil
+}
+
+// leaveRepository drops wtfs's refs and settings, unless a sandbox has been made meanwhile.
+func (m *Manager) leaveRepository() error {
+	m.building.Lock()
+	defer m.building.Unlock()
+	if len(m.sandboxes()) > 0 {
+		return api.Refused.Errorf("a sandbox was made meanwhile; run 'wtfs eject' again")
+	}
+	refs, _, err := m.Repo.Refs("refs/wtfs/")
+	if err != nil {
+		return err
+	}
+	var deletions []gitwt.RefUpdate
+	for ref := range refs {
+		deletions = append(deletions, gitwt.RefUpdate{Ref: ref, Force: true})
+	}
+	config, err := m.Repo.Config()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(m.Repo.UpdateRefs("eject", deletions...), m.Repo.DropSandboxSettings(config)); err != nil {
+		return err
+	}
+	return m.Repo.RemoveLeftovers()
+}
