@@ -25,19 +25,24 @@ const (
 	settingsFile = "wtfs.gitconfig"
 )
 
-// SandboxSettings returns the config that git needs in a sandbox. Git runs the
-// monitor in the top directory, with the token as its second argument. If cat
-// fails, git scans. The stat settings undo any that would hide a swap of two
-// files, since base files all have the same times.
-func SandboxSettings(monitorFile string) string {
-	return fmt.Sprintf(`[core]
-	fsmonitor = %s
-	fsmonitorHookVersion = 2
-	untrackedCache = true
+// statSettings undo any that would hide a swap of two files, since base files
+// all have the same times, and keep the index in one file.
+const statSettings = `[core]
 	checkStat = default
 	trustCtime = true
 	ignoreStat = false
 	splitIndex = false
+`
+
+// SandboxSettings returns the config that git needs in a sandbox. Git runs the
+// monitor in the top directory, with the token as its second argument. If cat
+// fails, git scans. Newer gits take any FUSE mount for a remote one.
+func SandboxSettings(monitorFile string) string {
+	return statSettings + fmt.Sprintf(`	fsmonitor = %s
+	fsmonitorHookVersion = 2
+	untrackedCache = true
+[fsmonitor]
+	allowRemote = true
 [index]
 	threads = true
 `, Quote(`exec cat 2>/dev/null "`+monitorFile+`$2" #`))
@@ -78,7 +83,12 @@ func (r *Repo) editConfig(args ...string) (err error) {
 }
 
 // Exclude makes git ignore the directory at a path relative to a worktree's top.
-func (r *Repo) Exclude(dir string) error {
+func (r *Repo) Exclude(dir string) error { return r.exclude("/" + escapeGlob(dir) + "/") }
+
+// ExcludeFile is Exclude for a file.
+func (r *Repo) ExcludeFile(path string) error { return r.exclude("/" + escapeGlob(path)) }
+
+func (r *Repo) exclude(pattern string) error {
 	r.configMu.Lock()
 	defer r.configMu.Unlock()
 	name := r.Path("info", "exclude")
@@ -86,7 +96,6 @@ func (r *Repo) Exclude(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	pattern := "/" + escapeGlob(dir) + "/"
 	if slices.Contains(strings.FieldsFunc(string(have), func(r rune) bool { return r == '\n' || r == '\r' }), pattern) {
 		return nil
 	}
