@@ -6,7 +6,8 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wtfs-dev/wtfs/internal/manifest"
 )
@@ -18,32 +19,48 @@ const (
 	MaxDepth   = 2048
 )
 
+// The limits on single objects. The first is the kernel's.
+const (
+	maxLinkSize = 4095
+	maxTreeSize = 512 << 20
+)
+
 // A builder makes the manifest of a tree as git stores it. It reads only the
 // trees that no earlier manifest has, a level at a time.
 type builder struct {
-	objects *objects
-	store   *manifest.Store
-	writer  *manifest.Writer
+	*job
+	salt string // sets apart the keys of manifests that do not show trees as they are
 
 	unbuilt map[string][]manifest.Entry // by raw tree id
 	built   map[string]*manifest.Dir
 }
 
-func buildManifest(o *objects, store *manifest.Store, w *manifest.Writer, commit OID) (*manifest.Dir, error) {
-	tree, err := o.treeOf(commit)
+// buildTree returns the manifest of a tree. An outline has no sizes, and needs no blob.
+func (j *job) buildTree(tree OID, outline bool) (*manifest.Dir, error) {
+	b := &builder{job: j, unbuilt: map[string][]manifest.Entry{}, built: map[string]*manifest.Dir{}}
+	if outline || j.replaced.trees != "" {
+		b.salt = fmt.Sprint(outline, j.replaced.trees)
+	}
+	blobs, err := b.readTrees(tree.raw())
+	if err == nil && !outline {
+		err = j.readSizes(blobs)
+	}
 	if err != nil {
 		return nil, err
 	}
-	root := tree.raw()
-	b := &builder{objects: o, store: store, writer: w, unbuilt: map[string][]manifest.Entry{}, built: map[string]*manifest.Dir{}}
-	blobs, err := b.readTrees(root)
+	root, err := b.build(tree.raw(), 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.readSizes(blobs); err != nil {
-		return nil, err
+	return root, j.writer.Flush()
+}
+
+func (b *builder) key(oid string) manifest.Key {
+	if b.salt == "" {
+		return manifest.Key(oid)
 	}
-	return b.build(root)
+	sum := digest(b.salt, oid)
+	return manifest.Key("t" + string(sum[:]))
 }
 
 // readTrees returns the entries whose sizes are wanted.
@@ -51,7 +68,7 @@ func (b *builder) readTrees(root string) (blobs []*manifest.Entry, err error) {
 	level := []string{root}
 	for depth := 0; len(level) > 0; depth++ {
 		if depth > MaxDepth {
-			return nil, fmt.Errorf("its directories nest deeper than the limit of %d", MaxDepth)
+			return nil, errTooDeep
 		}
 		if level, err = b.unknown(level); err != nil {
 			return nil, err
@@ -76,7 +93,10 @@ func (b *builder) readTrees(root string) (blobs []*manifest.Entry, err error) {
 	return blobs, nil
 }
 
-var errTooManyEntries = fmt.Errorf("it has more than the limit of %d files and directories", MaxEntries)
+var (
+	errTooManyEntries = fmt.Errorf("it has more than the limit of %d files and directories", MaxEntries)
+	errTooDeep        = fmt.Errorf("its directories nest deeper than the limit of %d", MaxDepth)
+)
 
 // unknown returns, once each, the trees that are neither stored nor read.
 func (b *builder) unknown(trees []string) (unknown []string, err error) {
@@ -84,7 +104,7 @@ func (b *builder) unknown(trees []string) (unknown []string, err error) {
 		if _, read := b.unbuilt[oid]; read || b.built[oid] != nil {
 			continue
 		}
-		switch d, err := b.store.Load(manifest.Key(oid)); {
+		switch d, err := b.manifests.Load(b.key(oid)); {
 		case errors.Is(err, manifest.ErrUnknown):
 			b.unbuilt[oid], unknown = nil, append(unknown, oid)
 		case err != nil:
@@ -99,11 +119,17 @@ func (b *builder) unknown(trees []string) (unknown []string, err error) {
 func (b *builder) readLevel(trees []string) error {
 	names := make([]string, len(trees))
 	for i, oid := range trees {
-		names[i] = string(fromRaw(oid))
+		names[i] = string(b.replaced.of(fromRaw(oid)))
+	}
+	if err := b.fetchMissing(names); err != nil {
+		return err
 	}
 	return b.objects.git.each("contents", names, func(i int, o object, r io.Reader) error {
 		if o.kind != "tree" {
 			return fmt.Errorf("object %s is a %s, not a tree", names[i], o.kind)
+		}
+		if o.size > maxTreeSize {
+			return fmt.Errorf("tree %s is larger than the limit of %d MiB", names[i], maxTreeSize>>20)
 		}
 		data := make([]byte, o.size)
 		_, err := io.ReadFull(r, data)
@@ -114,45 +140,55 @@ func (b *builder) readLevel(trees []string) error {
 	})
 }
 
-func (b *builder) readSizes(blobs []*manifest.Entry) error {
-	parts := slices.Collect(slices.Chunk(blobs, max(2000, len(blobs)/min(runtime.NumCPU(), 8)+1)))
-	errs := make([]error, len(parts))
-	var wg sync.WaitGroup
-	for p, part := range parts {
-		wg.Go(func() {
-			names := make([]string, len(part))
-			for i, e := range part {
-				names[i] = string(fromRaw(e.OID))
-			}
-			errs[p] = b.objects.git.each("info", names, func(i int, o object, _ io.Reader) error {
-				part[i].Size = o.size
+func (j *job) readSizes(blobs []*manifest.Entry) error {
+	names := make([]string, len(blobs))
+	for i, e := range blobs {
+		names[i] = string(fromRaw(e.OID))
+	}
+	if err := j.fetchMissing(names); err != nil {
+		return err
+	}
+	var g errgroup.Group
+	share := max(2000, len(blobs)/min(runtime.NumCPU(), 8)+1)
+	for start := 0; start < len(blobs); start += share {
+		g.Go(func() error {
+			return j.objects.git.each("info", names[start:min(start+share, len(names))], func(i int, o object, _ io.Reader) error {
+				e := blobs[start+i]
+				if e.Size = o.size; o.kind != "blob" {
+					return fmt.Errorf("the file %q is a %s, not a blob", e.Name, o.kind)
+				}
+				if e.Kind == manifest.Symlink && e.Size > maxLinkSize {
+					return fmt.Errorf("the symlink %q is longer than the limit of %d bytes", e.Name, maxLinkSize)
+				}
 				return nil
 			})
 		})
 	}
-	wg.Wait()
-	return errors.Join(errs...)
+	return g.Wait()
 }
 
-func (b *builder) build(oid string) (*manifest.Dir, error) {
+func (b *builder) build(oid string, depth int) (*manifest.Dir, error) {
 	if d := b.built[oid]; d != nil {
 		return d, nil
+	}
+	if depth > MaxDepth { // a replaced tree can contain itself
+		return nil, errTooDeep
 	}
 	entries := b.unbuilt[oid]
 	for i := range entries {
 		switch e := &entries[i]; e.Kind {
 		case manifest.Directory:
-			child, err := b.build(e.OID)
+			child, err := b.build(e.OID, depth+1)
 			if err != nil {
 				return nil, err
 			}
-			e.Size = child.Count
+			point(e, child)
 		case manifest.Submodule:
 			empty, err := b.writer.Put("", nil)
 			if err != nil {
 				return nil, err
 			}
-			e.Source = string(empty.Key)
+			point(e, empty)
 		}
 	}
 	// Git checks out files, and only the directories that lead to them.
@@ -166,8 +202,15 @@ func (b *builder) build(oid string) (*manifest.Dir, error) {
 	if total > MaxEntries {
 		return nil, errTooManyEntries
 	}
-	d, err := b.writer.Put(manifest.Key(oid), entries)
+	d, err := b.writer.Put(b.key(oid), entries)
 	b.built[oid] = d
 	delete(b.unbuilt, oid)
 	return d, err
+}
+
+// point makes a directory's entry lead to d.
+func point(e *manifest.Entry, d *manifest.Dir) {
+	if e.Size, e.Source = d.Count, string(d.Key); e.Source == e.OID {
+		e.Source = ""
+	}
 }

@@ -1,81 +1,189 @@
 package gitwt
 
 import (
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/wtfs-dev/wtfs/internal/manifest"
+	"github.com/wtfs-dev/wtfs/internal/varint"
 )
 
 // Checkouts describes what checking out a commit would write, and reads those
-// files, without writing any.
+// files, without writing any but those that git converts.
+//
+// A manifest is made in steps, each of which shares what it leaves alone: the
+// tree as git stores it (build.go), less what a sparse checkout skips
+// (sparse.go), with files converted (derive.go) and submodules filled in
+// (submodule.go).
 type Checkouts struct {
 	repo      *Repo
-	objects   *objects
 	manifests *manifest.Store
 	cache     blobCache
+	converted convertedFiles
+	scratch   string
+	room      func(bytes int64) error
 
 	// building makes many requests for one new commit wait for the first.
-	building sync.Mutex
+	building [64]sync.Mutex
+
+	// These spare starting git to learn what cannot change.
+	attributeFiles   memo[string, reach]          // by raw blob id
+	moduleNames      memo[OID, map[string]string] // by the id of a .gitmodules
+	systemAttributes func() string
+
+	stores memo[string, *objects] // by git dir, from the common dir; "" is the repository's own
 }
 
 // NewCheckouts returns the checkouts of r. They keep files in dir, and ask room
 // before they take disk space.
 func NewCheckouts(r *Repo, manifests *manifest.Store, dir string, room func(bytes int64) error) *Checkouts {
-	return &Checkouts{
-		repo: r, objects: newObjects(r), manifests: manifests,
-		cache: blobCache{dir: dir, room: room, extents: map[string]*extent{}},
+	c := &Checkouts{
+		repo: r, manifests: manifests, room: room,
+		cache:     blobCache{dir: dir, room: room, extents: map[string]*extent{}},
+		converted: convertedFiles{filepath.Join(dir, "converted")}, scratch: filepath.Join(dir, "converting"),
+		systemAttributes: sync.OnceValue(systemAttributesFile),
 	}
+	_ = os.RemoveAll(c.scratch) // what a killed daemon left only takes space
+	return c
 }
 
-// A Request asks for the checkout of a commit.
-type Request struct {
-	Commit   OID
-	Config   Config
-	GitDir   string    // of the worktree that the user asked from
-	Progress io.Writer // for lines about long work
+// A job is the making of one repository's part of a manifest.
+type job struct {
+	*Checkouts
+	Request
+	objects *objects
+	writer  *manifest.Writer
+
+	// For a submodule: where the user has its git dir, from the common dir, and
+	// where a sandbox has, from its own.
+	module, gitSubdir string
+}
+
+func (c *Checkouts) newJob(req Request, module, gitSubdir string) (*job, error) {
+	o, err := c.objectsOf(module)
+	return &job{Checkouts: c, Request: req, objects: o, writer: c.manifests.NewWriter(), module: module, gitSubdir: gitSubdir}, err
+}
+
+func (c *Checkouts) objectsOf(module string) (*objects, error) {
+	return c.stores.get(module, func() (*objects, error) {
+		if module == "" {
+			return newObjects(c.repo), nil
+		}
+		r, err := openModule(c.repo.Path(module))
+		if err != nil {
+			return nil, err
+		}
+		return newObjects(r), nil
+	})
 }
 
 // Manifest returns the checkout that req asks for, with its .git file.
 func (c *Checkouts) Manifest(req Request) (*manifest.Dir, error) {
-	c.building.Lock()
-	defer c.building.Unlock()
-	w := c.manifests.NewWriter()
-	root, err := buildManifest(c.objects, c.manifests, w, req.Commit)
-	if err != nil {
-		return nil, fmt.Errorf("read commit %s: %w", req.Commit.Short(), err)
-	}
-	root, err = w.Put("", append(slices.Clone(root.Entries), manifest.Entry{Name: ".git", Kind: manifest.GitFile}))
+	lock := &c.building[int(digest(string(req.Commit))[0])%len(c.building)]
+	lock.Lock()
+	defer lock.Unlock()
+	j, err := c.newJob(req, "", "")
 	if err != nil {
 		return nil, err
 	}
-	return root, w.Flush()
+	root, err := j.checkout()
+	if err != nil {
+		return nil, fmt.Errorf("check out commit %s: %w", req.Commit.Short(), err)
+	}
+	return root, nil
+}
+
+func (j *job) tree() (OID, error) { return j.objects.treeOf(j.replaced.of(j.Commit)) }
+
+func (j *job) checkout() (*manifest.Dir, error) {
+	tree, err := j.tree()
+	if err != nil {
+		return nil, err
+	}
+	root, err := j.selectFrom(tree)
+	if err != nil {
+		return nil, err
+	}
+	if root, err = j.derive(root); err != nil {
+		return nil, err
+	}
+	if root, err = j.fillSubmodules(root); err != nil {
+		return nil, err
+	}
+	root, err = j.writer.Put("", append(root.All(), manifest.Entry{Name: ".git", Kind: manifest.GitFile, OID: j.module, Source: j.gitSubdir}))
+	if err != nil {
+		return nil, err
+	}
+	if root.Count > MaxEntries {
+		return nil, errTooManyEntries
+	}
+	return root, j.writer.Flush()
 }
 
 // Populate fills the future admin dir of a new worktree for the checkout in x.
 func (c *Checkouts) Populate(dir string, x *Index, req Request) error {
-	tree, err := c.objects.treeOf(req.Commit)
+	j, err := c.newJob(req, "", "")
 	if err != nil {
 		return err
 	}
-	x.Tree = tree
-	return c.repo.writeIndex(filepath.Join(dir, "index"), x, req.Config)
+	if err := j.inheritSettings(dir); err != nil {
+		return err
+	}
+	return j.populate(dir, x)
 }
 
-// Retain forgets all but the given manifests. The caller sees to it that none
-// is being built, or is yet to be recorded.
-func (c *Checkouts) Retain(roots []manifest.Key) error { return c.manifests.Retain(roots) }
+func (j *job) populate(admin string, x *Index) (err error) {
+	if x.Tree, err = j.tree(); err != nil {
+		return err
+	}
+	if err := j.objects.repo.writeIndex(filepath.Join(admin, j.gitSubdir, "index"), x, j.Config); err != nil {
+		return err
+	}
+	return j.populateSubmodules(admin, x)
+}
+
+// Retain forgets all but the given manifests, and what only the others needed.
+// The caller sees to it that none is being built, or is yet to be recorded.
+func (c *Checkouts) Retain(roots []manifest.Key) error {
+	files, commits := map[string]bool{}, map[OID]bool{}
+	err := c.manifests.Retain(roots, func(d *manifest.Dir) {
+		for i := range d.Entries {
+			if e := &d.Entries[i]; e.Kind == manifest.Submodule {
+				commits[fromRaw(e.OID)] = true
+			} else if e.Kind != manifest.Directory && e.Kind != manifest.GitFile {
+				files[sourceOf(e).converted] = true
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.converted.retain(files), c.retainSubmodulePins(commits))
+}
 
 // ReadAt fills p from offset off of a file in one of the manifests.
 func (c *Checkouts) ReadAt(e *manifest.Entry, p []byte, off int64) error {
-	source := func(use func(io.Reader) error) error { return c.objects.readBlob(e.OID, e.Size, use) }
-	if err := c.cache.readAt(e.OID, e.Size, source, p, off); err != nil {
+	if err := c.readAt(e, p, off); err != nil {
 		return fmt.Errorf("read %q: %w", e.Name, err)
 	}
 	return nil
+}
+
+func (c *Checkouts) readAt(e *manifest.Entry, p []byte, off int64) error {
+	from := sourceOf(e)
+	if from.converted != "" {
+		return c.converted.readAt(from.converted, p, off)
+	}
+	o, err := c.objectsOf(from.module)
+	if err != nil {
+		return err
+	}
+	return c.cache.readAt(e.OID, e.Size, func(use func(io.Reader) error) error { return o.readBlob(e.OID, e.Size, use) }, p, off)
 }
 
 // Shed gives back the disk space that only saves time.
@@ -83,6 +191,55 @@ func (c *Checkouts) Shed() { c.cache.clear() }
 
 // Close stops the processes that c has started.
 func (c *Checkouts) Close() {
-	c.objects.close()
+	for _, o := range c.stores.known.Range {
+		o.(*objects).close()
+	}
 	c.cache.clear()
+}
+
+// A source is what a file's manifest.Entry.Source says.
+type source struct {
+	module    string // whose objects have the blob
+	converted string // the file's name among the converted ones, if it is not the blob
+	ignoreID  string // of a .gitignore, if the untracked cache does not go by the blob's
+}
+
+func sourceOf(e *manifest.Entry) source {
+	r := varint.NewReader(e.Source)
+	return source{r.String(), r.String(), r.String()}
+}
+
+func (s source) encode() string {
+	if s == (source{}) {
+		return ""
+	}
+	var w varint.Writer
+	w.String(s.module)
+	w.String(s.converted)
+	w.String(s.ignoreID)
+	return string(w)
+}
+
+// digest hashes a list of strings so that no other list gives the same.
+func digest(parts ...string) manifest.Recipe {
+	var w varint.Writer
+	for _, part := range parts {
+		w.String(part)
+	}
+	return sha256.Sum256(w)
+}
+
+// A memo keeps the first answer for each key. It is safe for concurrent use.
+type memo[K comparable, V any] struct{ known sync.Map }
+
+func (m *memo[K, V]) get(key K, find func() (V, error)) (V, error) {
+	if known, ok := m.known.Load(key); ok {
+		return known.(V), nil
+	}
+	value, err := find()
+	if err != nil {
+		return value, err
+	}
+	known, _ := m.known.LoadOrStore(key, value)
+	return known.(V), nil
 }

@@ -4,13 +4,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // A Config is git's settings at one moment. Keys are as git lists them, with
 // the section and the name in lower case.
-type Config struct{ all, local map[string]string }
+type Config struct {
+	all, local map[string]string
+	own        []setting // the repository's, in order, with every value of each key
+}
+
+type setting struct{ key, value string }
 
 // Config reads the settings that git would use.
 func (g Git) Config() (Config, error) {
@@ -18,14 +24,14 @@ func (g Git) Config() (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c := Config{map[string]string{}, map[string]string{}}
+	c := Config{all: map[string]string{}, local: map[string]string{}}
 	for ; len(fields) >= 2; fields = fields[2:] {
 		key, value, hasValue := strings.Cut(fields[1], "\n")
 		if !hasValue {
 			value = "true"
 		}
 		if c.all[key] = value; fields[0] == "local" {
-			c.local[key] = value
+			c.local[key], c.own = value, append(c.own, setting{key, value})
 		}
 	}
 	return c, nil
@@ -44,7 +50,34 @@ func (c Config) Get(key string) string { return c.all[key] }
 func (c Config) Local(key string) string { return c.local[key] }
 
 // OnlyLocal returns the settings in the repository's own config.
-func (c Config) OnlyLocal() Config { return Config{c.local, c.local} }
+func (c Config) OnlyLocal() Config { return Config{c.local, c.local, c.own} }
+
+// under returns the settings whose keys start with any of the prefixes, sorted.
+func (c Config) under(prefixes ...string) (settings []setting) {
+	for key, value := range c.all {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			settings = append(settings, setting{key, value})
+		}
+	}
+	slices.SortFunc(settings, func(a, b setting) int { return strings.Compare(a.key, b.key) })
+	return settings
+}
+
+// is is Bool for one of git's own settings, about which git does the complaining.
+func (c Config) is(key string, unset bool) bool {
+	value, _ := c.Bool(key, unset)
+	return value
+}
+
+// String returns s as lines of a config file.
+func (s setting) String() string {
+	dot := strings.LastIndexByte(s.key, '.')
+	section, subsection, hasSubsection := strings.Cut(s.key[:max(dot, 0)], ".")
+	if hasSubsection {
+		section += " " + Quote(subsection)
+	}
+	return "[" + section + "]\n\t" + s.key[dot+1:] + " = " + Quote(s.value) + "\n"
+}
 
 // Bool returns a setting as git reads a boolean.
 func (c Config) Bool(key string, unset bool) (bool, error) {

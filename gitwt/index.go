@@ -46,6 +46,7 @@ type indexWriter struct {
 	count    uint32
 	blocks   []uint32 // where each starts
 	tree     []byte   // the cache-tree extension
+	dirty    []bool   // by entry, as far as the last that the file monitor cannot vouch for
 }
 
 func (r *Repo) newHash() hash.Hash {
@@ -59,12 +60,15 @@ func (r *Repo) newHash() hash.Hash {
 func (r *Repo) writeIndex(name string, x *Index, config Config) error {
 	untracked := make(chan result[[]byte], 1)
 	go func() {
-		data, err := r.untrackedCache(x, config)
-		untracked <- result[[]byte]{data, err}
+		var cache result[[]byte]
+		if x.Token != "" {
+			cache.value, cache.err = r.untrackedCache(x, config)
+		}
+		untracked <- cache
 	}()
 	w := &indexWriter{Index: x, out: make([]byte, 0, 4096+90*x.Root.Count)}
 	w.out = append(w.out, "DIRC\x00\x00\x00\x04\x00\x00\x00\x00"...)
-	if _, err := w.dir(x.Root, x.RootIno, "", x.Tree.raw()); err != nil {
+	if _, err := w.dir(x.Root, x.RootIno, "", x.Tree.raw(), false); err != nil {
 		return err
 	}
 	binary.BigEndian.PutUint32(w.out[8:], w.count)
@@ -99,26 +103,30 @@ func writeWithChecksum(name string, data []byte, h hash.Hash) error {
 
 // dir writes the entries below d and d's part of the cache tree, and returns
 // how many entries there were.
-func (w *indexWriter) dir(d *manifest.Dir, ino uint64, name, oid string) (count int, err error) {
+func (w *indexWriter) dir(d *manifest.Dir, ino uint64, name, oid string, skipped bool) (count int, err error) {
 	treeStart, prefix, subtrees := len(w.tree), len(w.path), 0
-	for i := range d.Entries {
-		e := &d.Entries[i]
+	entries := d.Entries
+	if len(d.Skipped) > 0 {
+		entries = d.All()
+	}
+	for i := range entries {
+		e := &entries[i]
 		w.path = append(w.path[:prefix], e.Name...)
 		switch e.Kind {
 		case manifest.GitFile:
 		case manifest.Directory:
-			child, err := d.Child(i)
+			child, err := d.Open(e)
 			if err != nil {
 				return 0, err
 			}
 			w.path = append(w.path, '/')
-			n, err := w.dir(child, ino+e.Offset(), e.Name, e.OID)
+			n, err := w.dir(child, ino+e.Offset(), e.Name, e.OID, skipped || e.Skipped)
 			if err != nil {
 				return 0, err
 			}
 			count, subtrees = count+n, subtrees+1
 		default:
-			w.entry(ino+e.Offset(), e)
+			w.entry(ino+e.Offset(), e, skipped || e.Skipped)
 			count++
 		}
 	}
@@ -129,7 +137,13 @@ func (w *indexWriter) dir(d *manifest.Dir, ino uint64, name, oid string) (count 
 	return count, nil
 }
 
-func (w *indexWriter) entry(ino uint64, e *manifest.Entry) {
+// The flags of an entry.
+const (
+	extendedFlag     = 0x4000
+	skipWorktreeFlag = 0x4000 // among the extended ones
+)
+
+func (w *indexWriter) entry(ino uint64, e *manifest.Entry, skipped bool) {
 	shared := 0
 	if w.count%blockEntries == 0 {
 		w.blocks = append(w.blocks, uint32(len(w.out))) // a block's first name stands alone
@@ -138,9 +152,18 @@ func (w *indexWriter) entry(ino uint64, e *manifest.Entry) {
 			shared++
 		}
 	}
-	st := w.Stat(ino, e)
-	out := appendUint32s(appendTimes(w.out, st), 0, uint32(ino), modeOf(e.Kind), st.UID, st.GID, uint32(e.Size))
-	out = binary.BigEndian.AppendUint16(append(out, e.OID...), uint16(min(len(w.path), 0xfff)))
+	out, length := w.out, uint32(min(len(w.path), 0xfff))
+	if skipped {
+		out = appendUint32s(out, 0, 0, 0, 0, 0, 0, modeOf(e.Kind), 0, 0, 0)
+		out = appendUint32s(append(out, e.OID...), (extendedFlag|length)<<16|skipWorktreeFlag)
+	} else {
+		st := w.Stat(ino, e)
+		out = appendUint32s(appendTimes(out, st), 0, uint32(ino), modeOf(e.Kind), st.UID, st.GID, uint32(e.Size))
+		out = binary.BigEndian.AppendUint16(append(out, e.OID...), uint16(length))
+	}
+	if e.Kind == manifest.Submodule { // a commit in it changes no file
+		w.dirty = append(append(w.dirty, make([]bool, int(w.count)-len(w.dirty))...), true)
+	}
 	out = appendVarint(out, len(w.previous)-shared)
 	w.out = append(append(out, w.path[shared:]...), 0)
 	w.previous = append(w.previous[:shared], w.path[shared:]...)
@@ -164,7 +187,7 @@ func (w *indexWriter) extensions(headers hash.Hash, untracked []byte) {
 	add("TREE", w.tree)
 	if w.Token != "" {
 		add("UNTR", untracked)
-		dirty := appendBitmap(nil, nil)
+		dirty := appendBitmap(nil, w.dirty)
 		monitor := append(append(appendUint32s(nil, 2), w.Token...), 0)
 		add("FSMN", append(appendUint32s(monitor, uint32(len(dirty))), dirty...))
 	}

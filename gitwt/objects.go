@@ -28,6 +28,8 @@ const (
 // go-git, and the rest with git. Git is also the authority whenever go-git does
 // not find something, which it cannot in alternates, promisor remotes, or
 // packs made since it looked.
+//
+// Replace refs are ignored here, so that an id always gives the same bytes.
 type objects struct {
 	repo *Repo
 	git  catFiles
@@ -37,7 +39,9 @@ type objects struct {
 	checked bool // goGit has been opened, or found unsuitable
 }
 
-func newObjects(r *Repo) *objects { return &objects{repo: r, git: catFiles{git: r.Git}} }
+func newObjects(r *Repo) *objects {
+	return &objects{repo: r, git: catFiles{git: r.With("--no-replace-objects")}}
+}
 
 func (o *objects) treeOf(commit OID) (tree OID, err error) {
 	err = o.git.each("contents", []string{string(commit)}, func(_ int, _ object, r io.Reader) error {
@@ -95,9 +99,6 @@ func (o *objects) openGoGit() *filesystem.ObjectStorage {
 		}
 	}
 	if total > maxGoGitIndexes || o.repo.ObjectFormat != "sha1" {
-		return nil
-	}
-	if replaced, err := o.repo.Output("for-each-ref", "--count=1", "refs/replace/"); err != nil || replaced != "" {
 		return nil
 	}
 	options := filesystem.Options{KeepDescriptors: true, LargeObjectThreshold: smallBlob}

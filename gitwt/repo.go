@@ -4,9 +4,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/google/renameio/v2"
 )
 
 // An OID is an object id in hexadecimal.
@@ -35,7 +38,9 @@ func Locate(dir string) (Place, error) {
 	out, err := Git{}.With("-C", dir).Line("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel")
 	switch lines := strings.Split(out, "\n"); {
 	case len(lines) == 3 && err == nil:
-		return Place{lines[0], lines[1], lines[2]}, nil
+		place := Place{lines[0], lines[1], lines[2]}
+		place.noteCheckout()
+		return place, nil
 	case len(lines) == 2 && err != nil:
 		return Place{CommonDir: lines[0], GitDir: lines[1]}, nil
 	case err == nil:
@@ -44,6 +49,29 @@ func Locate(dir string) (Place, error) {
 		return Place{}, fmt.Errorf("%s is not in a git repository; go to one, or pass -C DIR", dir)
 	}
 	return Place{}, err
+}
+
+// checkoutFile has the top of the main worktree of a separate git dir. Git
+// itself records that nowhere, and a confined agent must be kept out of it.
+const checkoutFile = "wtfs.checkout"
+
+func (p Place) noteCheckout() {
+	if p.GitDir != p.CommonDir || p.CommonDir == p.Top+"/.git" {
+		return
+	}
+	name := filepath.Join(p.CommonDir, checkoutFile)
+	if have, _ := os.ReadFile(name); string(have) != p.Top && gitDirAt(p.Top) == p.CommonDir {
+		_ = renameio.WriteFile(name, []byte(p.Top), 0o644) // where that fails, no sandbox can be made either
+	}
+}
+
+// gitDirAt returns the git dir of the checkout at top, or "".
+func gitDirAt(top string) string {
+	dir, err := Git{}.Line("rev-parse", "--resolve-git-dir", top+"/.git")
+	if err == nil {
+		dir, _ = filepath.EvalSymlinks(dir)
+	}
+	return dir
 }
 
 // A Repo is a repository: the part that all its worktrees share.
@@ -88,6 +116,9 @@ func (r *Repo) mainCheckout(config Config) string {
 		return filepath.Clean(dir)
 	} else if dir != "" {
 		return r.Path(dir)
+	}
+	if top, _ := os.ReadFile(r.Path(checkoutFile)); len(top) > 0 && gitDirAt(string(top)) == r.CommonDir {
+		return string(top)
 	}
 	if bare, _ := config.Bool("core.bare", false); !bare && filepath.Base(r.CommonDir) == ".git" {
 		return filepath.Dir(r.CommonDir)

@@ -98,9 +98,15 @@ func StampOf(names ...string) Stamp {
 	return Stamp(stamp)
 }
 
-// Stamp covers the worktree's index and HEAD, but not its branch.
+// Stamp covers the index and HEAD of the worktree and its submodules, but not their branches.
 func (w Worktree) Stamp() Stamp {
-	return StampOf(w.Admin+"/index", w.Admin+"/HEAD", w.Admin+"/logs/HEAD", w.Admin+"/reftable/tables.list", w.Repo.Path("info", "exclude"))
+	names := []string{w.Repo.Path("info", "exclude")}
+	for _, dir := range append(modulesIn(w.Admin), ".") {
+		for _, name := range [...]string{"index", "HEAD", "logs/HEAD", "reftable/tables.list"} {
+			names = append(names, filepath.Join(w.Admin, dir, name))
+		}
+	}
+	return StampOf(names...)
 }
 
 // ViewDir is a git dir through which git can read the worktree's state and not

@@ -20,18 +20,31 @@ func parseTree(data string, oidSize int) ([]manifest.Entry, error) {
 		if !ok || err != nil || len(rest) < oidSize {
 			return nil, errors.New("malformed tree")
 		}
-		if !validName(name) || seen[name] {
+		kind := kindOf(mode)
+		if !validName(name, kind) || seen[name] {
 			return nil, fmt.Errorf("it has the invalid or repeated path %q, which git too refuses to check out", name)
 		}
 		seen[name] = true
-		entries = append(entries, manifest.Entry{Name: name, Kind: kindOf(mode), OID: rest[:oidSize]})
+		entries = append(entries, manifest.Entry{Name: name, Kind: kind, OID: rest[:oidSize]})
 		data = rest[oidSize:]
 	}
 	return entries, nil
 }
 
-func validName(name string) bool {
-	return name != "" && name != "." && name != ".." && !strings.EqualFold(name, ".git") && !strings.Contains(name, "/") && len(name) <= 255
+// validName follows git's verify_path with core.protectNTFS, which is on by
+// default on every system.
+func validName(name string, kind manifest.Kind) bool {
+	if name == "" || name == "." || name == ".." || len(name) > 255 || strings.Contains(name, "/") {
+		return false
+	}
+	for part := range strings.SplitSeq(name, `\`) {
+		part, _, _ = strings.Cut(part, ":")
+		part = strings.TrimRight(part, ". ")
+		if strings.EqualFold(part, ".git") || strings.EqualFold(part, "git~1") || kind == manifest.Symlink && strings.EqualFold(part, ".gitmodules") {
+			return false
+		}
+	}
+	return true
 }
 
 // kindOf follows git's canon_mode.

@@ -3,6 +3,7 @@ package gitwt
 import (
 	"cmp"
 	"fmt"
+	"hash"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,7 +55,7 @@ func (w *untrackedWriter) dir(d *manifest.Dir, ino uint64, self *manifest.Entry)
 	i, found := d.Find(".gitignore")
 	found = found && !d.Entries[i].Kind.IsDir() && d.Entries[i].Kind != manifest.Symlink
 	if w.hasIgnore = append(w.hasIgnore, found); found {
-		w.ignoreIDs = append(w.ignoreIDs, d.Entries[i].OID...)
+		w.ignoreIDs = append(w.ignoreIDs, cmp.Or(sourceOf(&d.Entries[i]).ignoreID, d.Entries[i].OID)...)
 	}
 	for _, i := range subdirs {
 		child, err := d.Child(i)
@@ -68,19 +69,30 @@ func (w *untrackedWriter) dir(d *manifest.Dir, ino uint64, self *manifest.Entry)
 	return nil
 }
 
-// ignoreFileID hashes an untracked ignore file as git's add_patterns does: as a
-// blob, with a newline added unless it is empty.
 func (r *Repo) ignoreFileID(name string) []byte {
-	h := r.newHash()
 	data, err := os.ReadFile(name)
 	if err != nil {
-		return make([]byte, h.Size())
+		return make([]byte, r.newHash().Size())
 	}
+	return r.ignoreID(data)
+}
+
+// ignoreID hashes an ignore file as git's add_patterns does with one that is
+// untracked, or that 'git add' might convert: as a blob, with a newline added
+// unless it is empty.
+func (r *Repo) ignoreID(data []byte) []byte {
 	if len(data) > 0 {
-		data = append(data, '\n')
+		data = append(slices.Clip(data), '\n')
 	}
-	h.Write(append(fmt.Appendf(nil, "blob %d\x00", len(data)), data...))
+	h := r.newBlobHash(int64(len(data)))
+	h.Write(data)
 	return h.Sum(nil)
+}
+
+func (r *Repo) newBlobHash(size int64) hash.Hash {
+	h := r.newHash()
+	h.Write(fmt.Appendf(nil, "blob %d\x00", size))
+	return h
 }
 
 func excludesFile(config Config) string {

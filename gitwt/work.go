@@ -1,12 +1,15 @@
 package gitwt
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A Status is what is in a worktree and not in its HEAD.
@@ -17,25 +20,39 @@ type Status struct {
 }
 
 // Status returns the status of the worktree, whose files are mounted at top.
-//
-// It never lets git look into a nested repository by itself: git would run a
-// status there, with a config that whoever works in the sandbox can write.
 func (w Worktree) Status(top string) (Status, error) {
-	entries, err := w.In(top).Fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
-	var s Status
-	for _, entry := range entries {
-		s.Changed = append(s.Changed, entry[min(3, len(entry)):])
-	}
-	return s, err
+	changed, err := w.changed(top)
+	return Status{changed}, err
 }
 
-// SubmoduleWork describes what the worktree's submodules hold that exists
-// nowhere else, apart from uncommitted changes.
-func (w Worktree) SubmoduleWork() ([]string, error) {
-	if _, err := os.Lstat(filepath.Join(w.Admin, "modules")); err == nil {
-		return []string{"submodules of its own"}, nil
+// changed never lets git look into a nested repository by itself: git would run
+// a status there, with a config that whoever works in the sandbox can write.
+func (w Worktree) changed(top string) (changed []string, err error) {
+	var (
+		g     errgroup.Group
+		links gitlinks
+	)
+	g.Go(func() (err error) {
+		links, err = w.gitlinks()
+		return err
+	})
+	entries, err := w.In(top).Fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
+	if err = cmp.Or(g.Wait(), err); err != nil {
+		return nil, err
 	}
-	return nil, nil
+	for _, entry := range entries {
+		changed = append(changed, entry[min(3, len(entry)):])
+	}
+	for _, path := range links.paths {
+		inside, err := w.changedInSubmodule(filepath.Join(top, path), links.names[path])
+		if err != nil {
+			return nil, fmt.Errorf("submodule %q: %w", path, err)
+		}
+		for _, name := range inside {
+			changed = append(changed, path+"/"+name)
+		}
+	}
+	return changed, nil
 }
 
 // Operation names the operation in progress in the worktree, or returns "".

@@ -2,8 +2,6 @@ package guard
 
 import (
 	"errors"
-	"io/fs"
-	"path"
 	"slices"
 	"strings"
 
@@ -72,66 +70,6 @@ func (g *Guard) loadPseudoRefs() error {
 	return nil
 }
 
-// keepsOwn reports whether the agent already has its own version of a
-// submodule's settings, which a new hold leaves alone.
-func (g *Guard) keepsOwn(name string) bool {
-	if !g.steersGit(name) {
-		return false
-	}
-	_, err := g.private.Lstat(name)
-	return err == nil
-}
-
-// steersGit reports whether a path in a submodule's git dir could make git run
-// something or read from elsewhere. Those never leave the private dir.
-func (g *Guard) steersGit(name string) bool {
-	dir := path.Dir(name)
-	switch path.Base(name) {
-	case "alternates", "http-alternates":
-		return path.Base(dir) == "info"
-	case "config", "config.worktree", "commondir", "gitdir", "hooks", "worktrees":
-		// Unless it is part of a submodule's name, or a ref's.
-		return strings.HasPrefix(name, "modules/") && (isGitDir(g.admin, dir) || isGitDir(g.private, dir) || !g.isPartOfName(name))
-	}
-	return false
-}
-
-func isGitDir(d mirror.Dir, name string) bool {
-	_, noObjects := d.Lstat(name + "/objects")
-	_, noHead := d.Lstat(name + "/HEAD")
-	return noObjects == nil && noHead == nil
-}
-
-// isPartOfName reports whether the host already has name as a directory, or it
-// lies among the refs of one of the host's submodules.
-func (g *Guard) isPartOfName(name string) bool {
-	if info, err := g.admin.Lstat(name); err == nil && info.IsDir() {
-		return true
-	}
-	for _, within := range [...]string{"/refs/", "/logs/"} {
-		if gitDir, _, ok := strings.Cut(name, within); ok && isGitDir(g.admin, gitDir) {
-			return true
-		}
-	}
-	return false
-}
-
-// borrowSubmoduleObjects points the submodules' alternates at the repository as
-// the agent sees it.
-func (g *Guard) borrowSubmoduleObjects() error {
-	return g.admin.Walk("modules", func(name string, e fs.DirEntry) (bool, error) {
-		if e.Name() != "objects" || !isGitDir(g.admin, path.Dir(name)) {
-			return true, nil
-		}
-		name += "/info/alternates"
-		text, err := g.admin.Text(name)
-		if err != nil || text == "" {
-			return false, err
-		}
-		return false, g.private.Put(name, strings.ReplaceAll(text, g.repo.CommonDir+"/", g.Inside+"/repo/"), 0o666)
-	})
-}
-
 // stateStamp changes whenever git changes the state, which it does by renaming
 // files into these directories or appending to the reflog.
 func (g *Guard) stateStamp() gitwt.Stamp {
@@ -154,8 +92,9 @@ func (g *Guard) publishState(stamp gitwt.Stamp) error {
 	err = errors.Join(
 		mirror.Copy(g.admin, g.private, ".", func(name string) bool {
 			inTables := g.repo.Reftable && (slices.Contains(reftableRefs, gitwt.Ref(name)) || name == "refs" || name == "logs")
-			return gitwt.IsState(name) && !g.steersGit(name) && !inTables && (name != "index" || noIndex == nil)
+			return gitwt.IsState(name) && name != "modules" && !inTables && (name != "index" || noIndex == nil)
 		}),
+		g.publishSubmodules(),
 		g.publishObjects(), // those that the state has come to name meanwhile
 		g.publishHead(head),
 		g.publishPseudoRefs())

@@ -44,7 +44,13 @@ type Key string
 type Entry struct {
 	Name string
 	Kind Kind
-	OID  string // the raw id of the object that git has under this name
+
+	// Skipped marks what a sparse checkout has in its index and not on disk.
+	Skipped bool
+
+	// OID is the raw id of the object that git has under this name. Git has
+	// none for a GitFile, so there it is the builder's to use.
+	OID string
 
 	// Size is a file's size on disk, and for a directory the number of
 	// entries below it at any depth.
@@ -68,15 +74,23 @@ func (e *Entry) Key() Key { return Key(cmp.Or(e.Source, e.OID)) }
 type Dir struct {
 	Key     Key
 	Entries []Entry
-	Count   int64  // entries at any depth
-	Subdirs uint32 // direct ones
+	Skipped []Entry // not among Entries, and not counted
+	Count   int64   // entries at any depth
+	Subdirs uint32  // direct ones
 
 	store    *Store
 	children []atomic.Pointer[Dir] // by entry, filled on demand; nil if Subdirs is 0
 }
 
 func newDir(s *Store, key Key, entries []Entry) *Dir {
-	d := &Dir{Key: key, Entries: entries, store: s}
+	d := &Dir{Key: key, store: s}
+	for _, e := range entries {
+		if e.Skipped {
+			d.Skipped = append(d.Skipped, e)
+		}
+	}
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Skipped })
+	d.Entries = entries
 	for i := range entries {
 		e := &entries[i]
 		d.Count++
@@ -102,6 +116,23 @@ func (d *Dir) Child(i int) (*Dir, error) {
 		d.children[i].Store(child)
 	}
 	return child, err
+}
+
+// All returns a copy of Entries and Skipped together, in git's order.
+func (d *Dir) All() []Entry {
+	all := slices.Concat(d.Entries, d.Skipped)
+	if len(d.Skipped) > 0 {
+		sortEntries(all)
+	}
+	return all
+}
+
+// Open returns the Dir of one of d's directories, skipped or not.
+func (d *Dir) Open(e *Entry) (*Dir, error) {
+	if i, found := d.Find(e.Name); found && !e.Skipped {
+		return d.Child(i)
+	}
+	return d.store.Load(e.Key())
 }
 
 // Find returns the index of the entry called name.
@@ -167,12 +198,19 @@ func sortEntries(entries []Entry) {
 	slices.SortFunc(entries, func(a, b Entry) int { return compare(&a, &b) })
 }
 
+// skippedBit is stored with an entry's kind.
+const skippedBit = 0x40
+
 func encode(entries []Entry) []byte {
 	w := make(varint.Writer, 0, 48*len(entries)+8)
 	w.Uints(uint64(len(entries)))
 	for i := range entries {
 		e := &entries[i]
-		w.Uints(uint64(e.Kind), uint64(e.Size))
+		kind := uint64(e.Kind)
+		if e.Skipped {
+			kind |= skippedBit
+		}
+		w.Uints(kind, uint64(e.Size))
 		w.String(e.Name)
 		w.String(e.OID)
 		w.String(e.Source)
@@ -184,10 +222,16 @@ func decode(data string) ([]Entry, error) {
 	r := varint.NewReader(data)
 	entries := make([]Entry, r.Count())
 	for i := range entries {
-		entries[i] = Entry{Kind: Kind(r.Uint()), Size: int64(r.Uint()), Name: r.String(), OID: r.String(), Source: r.String()}
+		kind, size := r.Uint(), int64(r.Uint())
+		if kind&^skippedBit > uint64(PlainLink) || size < 0 {
+			return nil, errDamaged
+		}
+		entries[i] = Entry{Kind: Kind(kind &^ skippedBit), Skipped: kind&skippedBit != 0, Size: size, Name: r.String(), OID: r.String(), Source: r.String()}
 	}
 	if !r.Done() {
-		return nil, errors.New("damaged manifest")
+		return nil, errDamaged
 	}
 	return entries, nil
 }
+
+var errDamaged = errors.New("damaged manifest")

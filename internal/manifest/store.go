@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"weak"
 
@@ -69,44 +70,28 @@ func (s *Store) forget(key Key) {
 	}
 }
 
-// Retain deletes every Dir that is not in one of the given manifests. No Writer
-// may be at work.
-func (s *Store) Retain(roots []Key) error {
-	live := map[Key]bool{}
-	for _, key := range roots {
-		root, err := s.Load(key)
-		if err != nil {
-			return err
-		}
-		if err := mark(root, live); err != nil {
-			return err
-		}
-	}
-	s.mu.Lock()
-	for key := range s.loaded {
-		if !live[key] {
-			delete(s.loaded, key)
-		}
-	}
-	s.mu.Unlock()
-	return s.journal.RetainBlobs(func(name string) bool { return live[Key(name)] })
+// A Recipe stands for all that a Dir was derived from.
+type Recipe [sha256.Size]byte
+
+// The names in the journal that are not object ids have a length that none has.
+const (
+	hashPrefix   = "d"
+	recipePrefix = "r"
+)
+
+func (r Recipe) name() string { return recipePrefix + string(r[:]) }
+
+func isRecipe(name string) bool {
+	return len(name) == len(Recipe{})+1 && strings.HasPrefix(name, recipePrefix)
 }
 
-func mark(d *Dir, live map[Key]bool) error {
-	live[d.Key] = true
-	for i := range d.Entries {
-		if e := &d.Entries[i]; !e.Kind.IsDir() || live[e.Key()] {
-			continue
-		}
-		child, err := d.Child(i)
-		if err != nil {
-			return err
-		}
-		if err := mark(child, live); err != nil {
-			return err
-		}
+// Recall returns the Dir that a recipe gave, or nil.
+func (s *Store) Recall(r Recipe) (*Dir, error) {
+	key, found, err := s.journal.Blob(r.name())
+	if err != nil || !found {
+		return nil, err
 	}
-	return nil
+	return s.Load(Key(key))
 }
 
 // A Writer adds Dirs to a Store, children before their parents, so that a
@@ -126,7 +111,10 @@ func (w *Writer) Put(key Key, entries []Entry) (*Dir, error) {
 	data := encode(entries)
 	if key == "" {
 		sum := sha256.Sum256(data)
-		key = Key("d" + string(sum[:])) // no object id has this length
+		key = Key(hashPrefix + string(sum[:]))
+		if d, err := w.store.Load(key); err == nil {
+			return d, nil
+		}
 	}
 	if err := w.store.journal.PutBlob(&w.batch, string(key), data); err != nil {
 		return nil, err
@@ -138,6 +126,11 @@ func (w *Writer) Put(key Key, entries []Entry) (*Dir, error) {
 	d := newDir(w.store, key, entries)
 	w.added = append(w.added, d)
 	return d, nil
+}
+
+// Note records that a recipe gives d, for as long as d is stored.
+func (w *Writer) Note(r Recipe, d *Dir) error {
+	return w.store.journal.PutBlob(&w.batch, r.name(), []byte(d.Key))
 }
 
 // Flush commits what was put. Only then can it be loaded, or reached by Child.

@@ -80,19 +80,26 @@ func (m *Manager) originOf(call *api.Call, req api.NewRequest) (o origin, err er
 	if _, inside := m.Repo.SandboxID(call.GitDir); (inside || call.GitDir == "") && !req.ForAgent {
 		return o, api.Refused.Errorf("sandboxes do not nest; run this from the main checkout, or copy this sandbox with 'wtfs fork'")
 	}
-	o.checkout = gitwt.Request{GitDir: cmp.Or(call.GitDir, m.Repo.CommonDir), Progress: call.Notices}
+	gitDir := cmp.Or(call.GitDir, m.Repo.CommonDir)
+	o.checkout = gitwt.Request{Context: call, GitDir: gitDir, Top: call.Top, Env: call.Env, Progress: call.Notices}
+	if _, inside := m.Repo.SandboxID(gitDir); inside { // its files and settings may be an agent's
+		o.checkout.GitDir, o.checkout.Top = m.Repo.CommonDir, m.Repo.Checkout
+	}
+	if call.Confined != 0 {
+		o.checkout.Untrusted, o.checkout.Env, o.checkout.GitDir, o.checkout.Top = true, nil, m.Repo.CommonDir, m.Repo.Checkout
+	}
 	var g errgroup.Group
+	g.Go(func() error { return o.checkout.ReadSettings() })
 	g.Go(func() (err error) {
 		o.settings, err = m.settings()
 		return err
 	})
 	g.Go(func() (err error) {
-		o.checkout.Commit, err = gitwt.ResolveCommit(o.checkout.GitDir, cmp.Or(req.From, "HEAD"))
+		o.checkout.Commit, err = gitwt.ResolveCommit(gitDir, cmp.Or(req.From, "HEAD"))
 		return err
 	})
 	o.trunk = m.Repo.MainBranch()
 	err = g.Wait()
-	o.checkout.Config = o.git
 	return o, err
 }
 
@@ -109,7 +116,7 @@ func (m *Manager) create(call *api.Call, req api.NewRequest) (*sandbox, error) {
 	if err := m.place(&r, req.Name, o.settings); err != nil {
 		return nil, err
 	}
-	s, err := m.beginFromCommit(call, r, o.checkout)
+	s, err := m.beginFromCommit(r, o.checkout, m.umaskFor(call, o))
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +130,21 @@ func (m *Manager) checkRoom() error {
 	return nil
 }
 
-func (m *Manager) beginFromCommit(call *api.Call, r record, checkout gitwt.Request) (*sandbox, error) {
+// umaskFor keeps what a filter may have decrypted from those users who are let
+// into the mounts, and not into the checkout.
+func (m *Manager) umaskFor(call *api.Call, o origin) uint32 {
+	umask := call.Umask
+	if info, err := os.Stat(m.anchor()); err == nil && o.allowOther && o.checkout.Config.MayDecrypt() {
+		for _, class := range [...]uint32{0o070, 0o007} {
+			if uint32(info.Mode())&class&0o111 == 0 {
+				umask |= class
+			}
+		}
+	}
+	return umask
+}
+
+func (m *Manager) beginFromCommit(r record, checkout gitwt.Request, umask uint32) (*sandbox, error) {
 	m.building.RLock()
 	defer m.building.RUnlock()
 	root, err := m.checkouts.Manifest(checkout)
@@ -132,7 +153,7 @@ func (m *Manager) beginFromCommit(call *api.Call, r record, checkout gitwt.Reque
 	}
 	r.Base = base{
 		Commit: checkout.Commit, Manifest: root.Key, Time: time.Now().Add(-setBack).Round(0),
-		UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Umask: call.Umask,
+		UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Umask: umask,
 	}
 	s, err := m.begin(r)
 	runtime.KeepAlive(root)
@@ -189,7 +210,7 @@ func (s *sandbox) build(call *api.Call, req api.NewRequest, o origin) error {
 
 // furnish runs what the user has asked for in each new sandbox.
 func (s *sandbox) furnish(call *api.Call, req api.NewRequest, o origin) error {
-	if err := s.worktree().PostCheckout(o.git, o.checkout.Commit, call.Env, call.Notices); err != nil {
+	if err := s.worktree().PostCheckout(o.checkout); err != nil {
 		call.Noticef("%v", err) // git too keeps the worktree
 	}
 	if req.Dirty {

@@ -1,0 +1,126 @@
+package gitwt
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A Request asks for the checkout of a commit.
+type Request struct {
+	Context  context.Context // ends the filters, fetches and hooks; may be nil
+	Commit   OID
+	Config   Config
+	GitDir   string    // of the worktree that the user asked from
+	Top      string    // of that worktree, if it has one
+	Env      []string  // the user's; nil for this process's
+	Progress io.Writer // for lines about long work
+
+	// Untrusted says that a confined agent is asking, whose commit must not
+	// come to run anything.
+	Untrusted bool
+
+	replaced replacements
+	inModule bool // GitDir is a submodule's
+}
+
+// git runs git as the user would where they asked from.
+func (req *Request) git() Git {
+	git := Git{}.Env(CleanEnv(req.Env, "LC_ALL", "GIT_TERMINAL_PROMPT")...)
+	if req.inModule {
+		return withoutFiles(git, req.GitDir)
+	}
+	return git.With("--git-dir", req.GitDir)
+}
+
+func (req *Request) getenv(name string) string {
+	if req.Env == nil {
+		return os.Getenv(name)
+	}
+	for _, v := range slices.Backward(req.Env) {
+		if value, ok := strings.CutPrefix(v, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// ReadSettings fills in Config, and whatever else steers a checkout, as git
+// finds them in GitDir with Env.
+func (req *Request) ReadSettings() (err error) {
+	var g errgroup.Group
+	g.Go(func() (err error) {
+		req.replaced, err = readReplacements(req.git())
+		return err
+	})
+	req.Config, err = req.git().Config()
+	if failed := g.Wait(); err == nil {
+		err = failed
+	}
+	if !req.Config.is("core.usereplacerefs", true) || req.getenv("GIT_NO_REPLACE_OBJECTS") != "" {
+		req.replaced = replacements{}
+	}
+	return err
+}
+
+// run runs a command that may take long, and ends it, with all that it has
+// started, if the user goes away.
+func (req *Request) run(cmd *exec.Cmd, output io.Writer) error {
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	if req.Context != nil {
+		defer context.AfterFunc(req.Context, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) })()
+	}
+	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) { // it may leave something running, with its output
+		return err
+	}
+	return nil
+}
+
+// replacements are the repository's replace refs.
+type replacements struct {
+	with         map[OID]OID
+	trees, blobs string // these change whenever the replacements of their kind do
+}
+
+func readReplacements(git Git) (r replacements, err error) {
+	out, err := git.Output("for-each-ref", "--format=%(objecttype) %(refname:lstrip=-1) %(objectname)", "refs/replace/")
+	r.with = map[OID]OID{}
+	var trees, blobs []string
+	for line := range strings.Lines(out) {
+		f := strings.Fields(line)
+		if len(f) != 3 {
+			continue
+		}
+		switch r.with[OID(f[1])] = OID(f[2]); f[0] {
+		case "tree":
+			trees = append(trees, line)
+		case "blob":
+			blobs = append(blobs, line)
+		}
+	}
+	r.trees, r.blobs = strings.Join(trees, ""), strings.Join(blobs, "")
+	return r, err
+}
+
+// maxReplaceDepth is git's.
+const maxReplaceDepth = 5
+
+// of returns the object that git reads when it is asked for id.
+func (r replacements) of(id OID) OID {
+	for i := 0; i < maxReplaceDepth && r.with[id] != ""; i++ {
+		id = r.with[id]
+	}
+	return id
+}

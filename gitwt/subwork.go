@@ -1,0 +1,109 @@
+package gitwt
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/wtfs-dev/wtfs/internal/text"
+)
+
+// Git is run here only on the git dirs below the admin dir, into which a
+// confined agent can put no config, and never on one that a .git file names.
+
+// gitlinks are the submodules in an index.
+type gitlinks struct {
+	paths []string
+	names map[string]string // by path
+}
+
+func (w Worktree) gitlinks() (links gitlinks, err error) {
+	git := withoutFiles(Git{}, w.Admin).With("-c", "core.fsmonitor=")
+	entries, err := git.Output("ls-files", "-z", "--stage", "--sparse", "--full-name", ":/")
+	var gitmodules OID
+	for entry := range strings.SplitSeq(entries, "\x00") {
+		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "160000 ") {
+			links.paths = append(links.paths, path)
+		} else if path == ".gitmodules" {
+			gitmodules = OID(strings.Fields(about)[1])
+		}
+	}
+	if links.paths = slices.Compact(links.paths); err == nil && len(links.paths) > 0 && gitmodules != "" {
+		links.names, err = moduleNames(git, gitmodules)
+	}
+	return links, err
+}
+
+// submodule returns the worktree of the submodule whose git dir is at a path in w's.
+func (w Worktree) submodule(dir string) Worktree {
+	return Worktree{Repo: new(Repo), Admin: filepath.Join(w.Admin, dir)}
+}
+
+// changedInSubmodule is changed for the submodule whose files are at top. If
+// the sandbox has no git dir for it, nothing there is known to exist elsewhere.
+func (w Worktree) changedInSubmodule(top, name string) (changed []string, err error) {
+	if info, err := os.Lstat(top); err != nil || !info.IsDir() {
+		return nil, nil //nolint:nilerr // its parent's status has that
+	}
+	pointer, err := os.Lstat(top + "/.git")
+	if sub := w.submodule("modules/" + name); err == nil && pointer.Mode().IsRegular() && name != "" && sub.Registered() {
+		return sub.changed(top)
+	}
+	entries, err := os.ReadDir(top)
+	for _, e := range entries {
+		changed = append(changed, e.Name())
+	}
+	return changed, err
+}
+
+// SubmoduleWork describes what the worktree's submodules hold that exists
+// nowhere else, apart from uncommitted changes. To merge a commit that points
+// at one of theirs does not copy it anywhere.
+func (w Worktree) SubmoduleWork() (work []string, err error) {
+	dirs := modulesIn(w.Admin)
+	for i, dir := range dirs {
+		parent, sub := w, w.submodule(dir)
+		for _, above := range dirs[:i] {
+			if strings.HasPrefix(dir, above+"/") {
+				parent = w.submodule(above)
+			}
+		}
+		name := strings.ReplaceAll(strings.TrimPrefix(dir, "modules/"), "/modules/", "/")
+		n, err := sub.unsharedCommits(parent)
+		if err != nil {
+			return nil, fmt.Errorf("submodule %q: %w", name, err)
+		}
+		if n > 0 {
+			work = append(work, fmt.Sprintf("%s in submodule %q that neither your clone of it nor a remote has", text.Count(n, "commit"), name))
+		}
+		if operation := sub.Operation(); operation != "" {
+			work = append(work, fmt.Sprintf("a %s in progress in submodule %q", operation, name))
+		}
+	}
+	return work, nil
+}
+
+// unsharedCommits counts those that a submodule's refs lead to, or failing that,
+// one that its HEAD has left behind and its parent's history points at.
+func (w Worktree) unsharedCommits(parent Worktree) (int, error) {
+	git, shared := withoutFiles(Git{}, w.Admin), []string{"--not", "--remotes", "--alternate-refs"}
+	out, err := git.Output(slices.Concat([]string{"rev-list", "--timestamp", "--all", "--reflog"}, shared)...)
+	if out == "" || err != nil {
+		return 0, err
+	}
+	if n, err := git.CountCommits(append([]string{"--all"}, shared...)...); n > 0 || err != nil {
+		return n, err
+	}
+	args, oldest := []string{"log", "-1", "--format=%H", "--no-patch", "--no-show-signature", "--all"}, int64(1<<62)
+	for line := range strings.Lines(out) {
+		when, id, _ := strings.Cut(strings.TrimSpace(line), " ")
+		seconds, _ := strconv.ParseInt(when, 10, 64)
+		args, oldest = append(args, "--find-object="+id), min(oldest, seconds)
+	}
+	const clockSkew = 24 * 60 * 60
+	found, err := withoutFiles(Git{}, parent.Admin).Output(append(args, "--ignore-submodules=none", fmt.Sprint("--max-age=", max(0, oldest-clockSkew)))...)
+	return min(len(found), 1), err
+}
