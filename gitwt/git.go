@@ -37,6 +37,7 @@ func CleanEnv(env []string, others ...string) []string {
 // Git runs git with some options and variables already set.
 type Git struct {
 	options []string
+	base    []string // nil for this process's environment
 	env     []string
 	stdin   string
 }
@@ -53,6 +54,12 @@ func (g Git) Env(variables ...string) Git {
 	return g
 }
 
+// As returns g with another process's environment in place of this one's.
+func (g Git) As(environ []string) Git {
+	g.base = environ
+	return g
+}
+
 // Input returns g with text as its standard input.
 func (g Git) Input(text string) Git {
 	g.stdin = text
@@ -64,7 +71,10 @@ func (g Git) Input(text string) Git {
 // waiting for a mount that only this process serves.
 func (g Git) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command("git", slices.Concat(g.options, args)...)
-	cmd.Env = slices.Concat(CleanEnv(os.Environ()), []string{"LC_ALL=C", "GIT_TERMINAL_PROMPT=0"}, g.env)
+	if g.base == nil {
+		g.base = os.Environ()
+	}
+	cmd.Env = slices.Concat(CleanEnv(g.base), []string{"LC_ALL=C", "GIT_TERMINAL_PROMPT=0"}, g.env)
 	if g.stdin != "" {
 		cmd.Stdin = strings.NewReader(g.stdin)
 	}
