@@ -69,7 +69,7 @@ func (m *mounter) clone(path string, a access) (tree int) {
 		if a == allReadOnly {
 			flags |= unix.AT_RECURSIVE
 		}
-		return unix.MountSetattr(tree, "", flags, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		return unix.MountSetattr(tree, "", flags, &readOnlyAttr)
 	})
 	return tree
 }

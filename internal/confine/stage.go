@@ -50,6 +50,14 @@ func (o *order) prepare() error {
 		if err := o.Plan.mount(); err != nil {
 			return err
 		}
+	}
+	if !o.Plan.Unconfined {
+		// What Inject adds then reaches the namespaces that the program makes.
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""); err != nil {
+			return os.NewSyscallError("share mounts", err)
+		}
+	}
+	if o.Mount {
 		// This clears the ambient set too.
 		if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]); err != nil {
 			return os.NewSyscallError("capset", err)

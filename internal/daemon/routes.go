@@ -14,12 +14,12 @@ import (
 // a sandbox check that it is the caller's own.
 var forConfined = []string{
 	api.Get.Name, api.List.Name, api.Diff.Name, api.Log.Name, api.Checkpoints.Name, api.Status.Name,
-	api.Hold.Name, api.Merge.Name, api.Checkpoint.Name, api.Restore.Name,
+	api.Hold.Name, api.Merge.Name, api.Checkpoint.Name, api.Restore.Name, api.New.Name, api.Retire.Name,
 }
 
 func (s *server) route() {
 	s.mux.Before = s.before
-	handle(s, api.New, (*sandbox.Manager).New)
+	handle(s, api.New, newSandbox)
 	handle(s, api.Get, (*sandbox.Manager).Get)
 	handle(s, api.List, (*sandbox.Manager).List)
 	handle(s, api.Mount, (*sandbox.Manager).Mount)
@@ -29,6 +29,7 @@ func (s *server) route() {
 	handle(s, api.Undelete, (*sandbox.Manager).Undelete)
 	handle(s, api.Prune, (*sandbox.Manager).Prune)
 	handle(s, api.Merge, (*sandbox.Manager).Merge)
+	handle(s, api.Eject, (*sandbox.Manager).Eject)
 	handle(s, api.Hold, (*sandbox.Manager).Hold)
 	handle(s, api.Confined, (*sandbox.Manager).Confined)
 	handle(s, api.Release, (*sandbox.Manager).Release)
@@ -48,6 +49,13 @@ func (s *server) route() {
 // handle binds a method to the manager, which does not exist yet.
 func handle[Request, Result any](s *server, m api.Method[Request, Result], serve func(*sandbox.Manager, *api.Call, Request) (Result, error)) {
 	m.Handle(&s.mux, func(call *api.Call, request Request) (Result, error) { return serve(s.manager, call, request) })
+}
+
+func newSandbox(m *sandbox.Manager, call *api.Call, request api.NewRequest) (api.Sandbox, error) {
+	if call.Confined != 0 {
+		return m.NewSibling(call, request)
+	}
+	return m.New(call, request)
 }
 
 func (s *server) before(call *api.Call) error {

@@ -16,17 +16,27 @@ var ownNamespace = sync.OnceValue(func() string {
 	return link
 })
 
-// OpenNamespace returns a process's user namespace and a descriptor of it.
-func OpenNamespace(pid int) (Namespace, int, error) {
-	fd, err := unix.Open(path(pid, "ns/user"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+// OpenMountNamespace returns a descriptor of a process's mount namespace, and
+// the user namespace that owns it.
+func OpenMountNamespace(pid int) (Namespace, int, error) {
+	fd, err := openNamespace(pid, "mnt")
 	if err != nil {
-		return 0, -1, os.NewSyscallError("open the user namespace", err)
+		return 0, -1, os.NewSyscallError("open the mount namespace", err)
 	}
-	return NamespaceOf(fd), fd, nil
+	user, err := unix.IoctlRetInt(fd, unix.NS_GET_USERNS)
+	if err != nil {
+		_ = unix.Close(fd)
+		return 0, -1, os.NewSyscallError("find the user namespace", err)
+	}
+	defer unix.Close(user)
+	return namespaceOf(user), fd, nil
 }
 
-// NamespaceOf returns the namespace that a descriptor refers to.
-func NamespaceOf(fd int) Namespace {
+func openNamespace(pid int, kind string) (int, error) {
+	return unix.Open(path(pid, "ns/"+kind), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+func namespaceOf(fd int) Namespace {
 	var st unix.Stat_t
 	_ = unix.Fstat(fd, &st) // cannot fail on an open descriptor
 	return Namespace(st.Ino)
@@ -39,9 +49,9 @@ func Namespaces(pid int) (chain []Namespace) {
 	if link, err := os.Readlink(path(pid, "ns/user")); err != nil || link == ownNamespace() {
 		return nil
 	}
-	_, fd, err := OpenNamespace(pid)
+	fd, err := openNamespace(pid, "user")
 	for err == nil {
-		chain = append(chain, NamespaceOf(fd))
+		chain = append(chain, namespaceOf(fd))
 		inner := fd
 		fd, err = unix.IoctlRetInt(inner, unix.NS_GET_PARENT)
 		_ = unix.Close(inner)

@@ -12,7 +12,7 @@ import (
 
 // A confinement is a user namespace that was made for a sandbox. It is
 // remembered for as long as any process is in it, which can be long after the
-// hold. The descriptor keeps its number from being reused.
+// hold. The descriptor is of its mount namespace, which keeps it and its number.
 type confinement struct {
 	sandbox uint64
 	fd      int
@@ -37,7 +37,7 @@ func (m *Manager) confine(pid int, sandbox uint64) error {
 	if len(proc.Namespaces(pid)) == 0 {
 		return fmt.Errorf("process %d is in no namespace of its own; is this command in another pid namespace than the daemon?", pid)
 	}
-	ns, fd, err := proc.OpenNamespace(pid)
+	ns, fd, err := proc.OpenMountNamespace(pid)
 	if err != nil {
 		return err
 	}
@@ -70,11 +70,15 @@ func (m *Manager) ConfinedTo(pid int) uint64 {
 	return 0
 }
 
+func (m *Manager) confinements() map[proc.Namespace]confinement {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return maps.Clone(m.confined)
+}
+
 // forgetNamespaces lets go of those that no process is in.
 func (m *Manager) forgetNamespaces() error {
-	m.mu.RLock()
-	before := maps.Clone(m.confined)
-	m.mu.RUnlock()
+	before := m.confinements()
 	// A process that forks and exits can slip through one pass over /proc.
 	for range 2 {
 		inhabited := proc.Inhabited()
@@ -82,6 +86,8 @@ func (m *Manager) forgetNamespaces() error {
 			return nil
 		}
 	}
+	m.injecting.Lock()
+	defer m.injecting.Unlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for ns, c := range before {

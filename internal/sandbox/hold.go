@@ -32,6 +32,8 @@ func (m *Manager) Hold(call *api.Call, req api.HoldRequest) (api.Held, error) {
 	defer s.op.Unlock()
 	r := s.record()
 	switch h := r.Hold; {
+	case h == nil && call.Confined != 0:
+		err = api.Refused.Errorf("an agent under 'wtfs run' cannot start another; ask its user to")
 	case h == nil:
 		err = s.holdForRun(holder, req.InPlace)
 	case slices.Contains(h.Holders, holder): // asked again after a change of server
@@ -40,7 +42,7 @@ func (m *Manager) Hold(call *api.Call, req api.HoldRequest) (api.Held, error) {
 	case !req.Join:
 		err = api.Refused.Errorf("sandbox %q is held by %s; wait for it, or work beside it with --join", r.Name, h.describe())
 	case call.Confined != 0:
-		return api.Held{Plan: confine.Plan{Unconfined: true, Dir: call.Top, Env: r.environment()}, Nested: true}, nil
+		return api.Held{Plan: confine.Plan{Unconfined: true, Dir: r.Path, Env: r.environment()}, Nested: true}, nil
 	default:
 		err = s.setHolders(append(slices.Clip(h.Holders), holder))
 	}

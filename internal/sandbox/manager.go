@@ -63,7 +63,8 @@ type Manager struct {
 	sweepWanted atomic.Bool
 	purged      atomic.Int32 // sandboxes, since the manifests were last collected
 
-	mountPoints sync.Mutex // making and removing the directories that lead to them
+	injecting   sync.RWMutex // shared while a confinement's descriptor is in use
+	mountPoints sync.Mutex   // making and removing the directories that lead to them
 
 	configuredTrunk atomic.Pointer[gitwt.Ref] // wtfs.trunk, when the settings were last read
 
@@ -181,7 +182,7 @@ func (m *Manager) claim(call *api.Call, name string) (*sandbox, error) {
 	m.mu.RLock()
 	s := m.named[name]
 	m.mu.RUnlock()
-	if call.Confined != 0 && (s == nil || s.id != call.Confined) {
+	if call.Confined != 0 && (s == nil || s.id != call.Confined && s.record().Parent != call.Confined) {
 		return nil, api.Refused.Errorf("an agent under 'wtfs run' can act on its own sandbox only, and %q is not it", name)
 	}
 	if call.Confined != 0 && s.record().Phase == creating {

@@ -174,7 +174,7 @@ func (x *merge) runGate(candidate gitwt.OID) error {
 		return x.call.Err()
 	}
 	x.call.Noticef("running the gate on %s: %s", candidate.Short(), x.gate)
-	if err := x.fork.runTask(x.call, task{args: []string{"sh", "-c", x.gate}, inPlace: true}); err != nil {
+	if err := x.fork.runTask(x.call, task{args: []string{"/bin/sh", "-c", x.gate}, inPlace: true}); err != nil {
 		return fmt.Errorf("the gate failed (%w), so nothing has landed; mend sandbox %q and merge again", err, x.Name)
 	}
 	return x.call.Err()

@@ -45,6 +45,7 @@ type record struct {
 	Temporary bool
 	Ended     bool    // a hold on it has
 	Agent     proc.ID // that asked for it through a hook
+	Parent    uint64  // the sandbox that its agent was confined to
 
 	Created, Active time.Time
 

@@ -190,8 +190,11 @@ func (m *Manager) Retire(call *api.Call, req api.RetireRequest) (api.Outcome, er
 		return api.Outcome{}, err
 	}
 	defer s.op.Unlock()
-	if s.record().Hold != nil {
+	if r := s.record(); r.Hold != nil && (r.Parent == 0 || !slices.Equal(r.Hold.Holders, []proc.ID{r.Agent})) {
 		return api.Outcome{}, s.heldError()
+	}
+	if err := s.endHold(); err != nil {
+		return api.Outcome{}, err
 	}
 	if err := s.update(func(r *record) { r.Agent, r.Ended = proc.ID{}, true }); err != nil {
 		return api.Outcome{}, err

@@ -51,7 +51,9 @@ func (s *sandbox) mountView(kind fs.Kind, gitDir string, allowOther bool) (*fs.V
 	if err != nil {
 		return nil, errors.Join(err, s.forgetView(want.Config))
 	}
-	s.m.noteMounted(want.Path, s)
+	if s.m.noteMounted(want.Path, s); kind == fs.Public {
+		s.m.showToAgents(want.Path)
+	}
 	// If the mount is ever gone without us, as after a reboot, writes must not
 	// land in the directory beneath. fusermount3 needed it writable until now.
 	return v, point.Chmod(0o500)
