@@ -161,22 +161,16 @@ func (g *Guard) prepare() error {
 	if _, has := g.common.Lstat("git-crypt"); has == nil && !g.Container {
 		_ = g.private.Symlink("../repo/git-crypt", "git-crypt") // its filter looks for the keys here
 	}
+	if g.Container {
+		err = errors.Join(err, g.private.Share())
+	}
 	return errors.Join(err, g.private.Walk(".", func(name string, e fs.DirEntry) (bool, error) {
 		if strings.HasSuffix(name, ".lock") && !e.IsDir() {
 			return false, g.private.Remove(name)
 		}
-		g.share(name, e)
-		return g.Container || path.Base(name) != "objects", nil
+		return path.Base(name) != "objects", nil
 	}))
 }
 
 // DoorDir is the directory in the private dir where wtfs looks for its socket.
 const DoorDir = "wtfs"
-
-// share opens a file to a container's users. Home keeps other local users out.
-func (g *Guard) share(name string, e fs.DirEntry) {
-	if info, err := e.Info(); g.Container && err == nil && e.Type()&fs.ModeSymlink == 0 {
-		_ = g.private.Chmod(".", 0o777)
-		_ = g.private.Chmod(name, info.Mode().Perm()>>6*0o111) // fails on a container user's, which is shared already
-	}
-}

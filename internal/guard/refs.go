@@ -28,8 +28,8 @@ type exchange struct {
 	in, out         []gitwt.RefUpdate
 }
 
-// syncRefs exchanges refs. If afresh, the repository's value wins wherever the
-// agent's cannot be published.
+// syncRefs exchanges refs. The repository's value wins wherever the agent's
+// cannot be published; for the agent's current branch, only if afresh.
 func (g *Guard) syncRefs(afresh bool) error {
 	sharedStamp := stampTree(g.repo.CommonDir, []string{"packed-refs", "reftable/tables.list"}, "refs")
 	privateStamp := stampTree(GitDir(g.Home), []string{"packed-refs", "logs/refs/stash"}, "refs")
@@ -101,15 +101,22 @@ func (g *Guard) plan(x *exchange, afresh bool) {
 			x.in = append(x.in, take)
 		case shared == agreed && g.mayMove(ref, x.shared):
 			x.out = append(x.out, gitwt.RefUpdate{Ref: ref, Old: shared, New: private})
-		case ref.Under("refs/remotes/") || private == "":
-			x.in = append(x.in, take)
+		case shared == "" && agreed == "" && !ref.Under("refs/heads/"): // the agent's alone, such as a tool's bookkeeping
 		default:
 			g.keep(x, ref, private)
-			if afresh {
+			if afresh || !g.isOn(ref) {
 				x.in = append(x.in, take)
 			}
 		}
 	}
+}
+
+// isOn reports whether the agent has a branch checked out, which must then not
+// move under it.
+func (g *Guard) isOn(branch gitwt.Ref) bool {
+	text, _ := g.private.Text("HEAD")
+	head, _ := parseHead(text)
+	return head.Ref == branch
 }
 
 // keep pins a commit that the agent has put on a branch that cannot be published.
