@@ -18,11 +18,13 @@ func optional[T any](value T, present bool) *T {
 // SetAttr is chmod, chown, truncate and utimes.
 func (v *View) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
 	a := overlay.Attrs{
-		Perm:      optional(in.GetMode()),
-		Size:      optional(int64(in.Size), in.Valid&fuse.FATTR_SIZE != 0),
-		Atime:     optional(in.GetATime()),
-		Mtime:     optional(in.GetMTime()),
-		DropSetID: in.Valid&fuse.FATTR_KILL_SUIDGID != 0,
+		Perm:  optional(in.GetMode()),
+		Size:  optional(int64(in.Size), in.Valid&fuse.FATTR_SIZE != 0),
+		Atime: optional(in.GetATime()),
+		Mtime: optional(in.GetMTime()),
+		// A request that sets nothing is how the kernel passes on chown(-1, -1),
+		// and its own removal of the bits before a write or fallocate.
+		DropSetID: in.Valid&fuse.FATTR_KILL_SUIDGID != 0 || in.Valid&^fuse.FATTR_FH == 0,
 	}
 	// A container's users are not the host's: its files stay the owner's.
 	if v.Kind != Container {

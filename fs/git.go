@@ -3,6 +3,7 @@ package fs
 import (
 	"math/rand/v2"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,17 +18,17 @@ import (
 // listing shows. That needs no socket and no wtfs binary, so it works the same
 // under confinement and in a container, and costs no more than starting cat.
 const (
-	questionPrefix = ".wtfs:"
-
 	// MonitorFile, followed by a token, names a file that holds the reply to
 	// version 2 of git's fsmonitor hook.
-	MonitorFile = questionPrefix + monitorQuestion
+	MonitorFile = ".wtfs:since:"
 	// RefsFile never exists. Looking for it calls Host.RefsChanged.
-	RefsFile = questionPrefix + refsQuestion
-
-	monitorQuestion = "since:"
-	refsQuestion    = "refs"
+	RefsFile = ".wtfs:refs"
 )
+
+// isQuestion reports whether a name is one of those, which no file may take.
+func isQuestion(l overlay.Link) bool {
+	return l.Parent == overlay.Root && (l.Name == RefsFile || strings.HasPrefix(l.Name, MonitorFile))
+}
 
 // SetGitDir changes where a public view's .git file points. Other views' pages
 // are cached, so theirs must stay as they were mounted.
@@ -38,11 +39,11 @@ func (v *View) gitFile(a overlay.Attr) []byte {
 }
 
 func (v *View) ask(question string, out *fuse.EntryOut) fuse.Status {
-	if token, ok := strings.CutPrefix(question, monitorQuestion); ok {
+	if token, ok := strings.CutPrefix(question, MonitorFile); ok {
 		out.NodeId, out.AttrValid = v.answers.add(v.changedSince(token)), forever
 		return v.statAnswer(out.NodeId, &out.Attr)
 	}
-	if question == refsQuestion && v.group.takesChanges(v) {
+	if v.group.takesChanges(v) {
 		v.group.host.RefsChanged()
 	}
 	return fuse.ENOENT
@@ -50,11 +51,11 @@ func (v *View) ask(question string, out *fuse.EntryOut) fuse.Status {
 
 func (v *View) changedSince(token string) []byte {
 	paths, next, known := v.tree.ChangedSince(token)
-	if !known {
+	if paths = slices.Compact(mapGitDirs(paths)); !known || slices.ContainsFunc(paths, gitDiscards) {
 		paths = []string{"/"}
 	}
 	reply := append([]byte(next), 0)
-	for _, p := range slices.Compact(mapGitDirs(paths)) {
+	for _, p := range paths {
 		reply = append(append(reply, p...), 0)
 	}
 	return reply
@@ -69,6 +70,15 @@ func mapGitDirs(paths []string) []string {
 		}
 	}
 	return paths
+}
+
+var likeDotGit = regexp.MustCompile(`(?i)(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])`)
+
+// gitDiscards reports whether a path has a name that some filesystem would take
+// for .git. Git lists it as untracked, but ignores the monitor's report of it
+// (verify_path, in untracked_cache_invalidate_path).
+func gitDiscards(path string) bool {
+	return strings.Contains(strings.ToLower(path), "git") && likeDotGit.MatchString(path) // the first is far faster
 }
 
 // answers holds the text of the latest monitor files. Each is a new node, so

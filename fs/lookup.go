@@ -2,7 +2,6 @@ package fs
 
 import (
 	"errors"
-	"strings"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -15,12 +14,12 @@ const forever = 10 * 365 * 24 * 60 * 60
 
 // fillAttr returns for how long the kernel may keep the attributes and the name.
 func (v *View) fillAttr(a overlay.Attr, out *fuse.Attr) (valid uint64) {
-	size, valid := uint64(a.Size), uint64(forever)
+	size, blocks, valid := uint64(a.Size), v.tree.Blocks(a), uint64(forever)
 	if a.GitFile {
-		size, valid = uint64(len(v.gitFile(a))), 0
+		size, blocks, valid = uint64(len(v.gitFile(a))), 1, 0
 	}
 	*out = fuse.Attr{
-		Ino: uint64(a.ID), Size: size, Blocks: (size + 511) / 512, Blksize: 4096,
+		Ino: uint64(a.ID), Size: size, Blocks: blocks, Blksize: 4096,
 		Mode: a.Mode, Nlink: a.Nlink, Rdev: a.Rdev, Owner: fuse.Owner{Uid: a.UID, Gid: a.GID},
 	}
 	out.SetTimes(&a.Atime, &a.Mtime, &a.Ctime)
@@ -30,19 +29,18 @@ func (v *View) fillAttr(a overlay.Attr, out *fuse.Attr) (valid uint64) {
 // fillEntry hands the kernel a reference to a node.
 func (v *View) fillEntry(a overlay.Attr, out *fuse.EntryOut) {
 	v.remember(a.ID)
-	out.NodeId = uint64(a.ID)
+	out.NodeId, out.Generation = uint64(a.ID), v.tree.Generation(a.ID)
 	out.EntryValid = v.fillAttr(a, &out.Attr)
 	out.AttrValid = out.EntryValid
 }
 
 // Lookup finds a name, or lets the kernel remember its absence.
 func (v *View) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	if overlay.NodeID(h.NodeId) == overlay.Root {
-		if name == ".git" {
-			v.group.host.GitStarting(v.Kind, int(h.Pid))
-		} else if question, ok := strings.CutPrefix(name, questionPrefix); ok {
-			return v.ask(question, out)
-		}
+	if isQuestion(link(h.NodeId, name)) {
+		return v.ask(name, out)
+	}
+	if overlay.NodeID(h.NodeId) == overlay.Root && name == ".git" {
+		v.group.host.GitStarting(v.Kind, int(h.Pid))
 	}
 	err := v.tree.Lookup(overlay.NodeID(h.NodeId), name, func(a overlay.Attr) { v.fillEntry(a, out) })
 	if errors.Is(err, syscall.ENOENT) {

@@ -4,15 +4,24 @@ import (
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/wtfs-dev/wtfs/overlay"
 )
 
-func (v *View) create(c change, spec overlay.Spec, out *fuse.EntryOut) fuse.Status {
+// addName carries out a request that makes a name, and is answered with its node.
+func (v *View) addName(c change, out *fuse.EntryOut, add func(*overlay.Op) error) fuse.Status {
+	if isQuestion(c.link()) {
+		return fuse.EPERM
+	}
 	return v.change(c, func(op *overlay.Op) error {
 		op.Born = func(a overlay.Attr) { v.fillEntry(a, out) }
-		return v.tree.Create(op, c.link(), spec)
+		return add(op)
 	})
+}
+
+func (v *View) create(c change, spec overlay.Spec, out *fuse.EntryOut) fuse.Status {
+	return v.addName(c, out, func(op *overlay.Op) error { return v.tree.Create(op, c.link(), spec) })
 }
 
 // Mknod makes a fifo, socket, device or file.
@@ -50,10 +59,7 @@ func (v *View) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.Crea
 // Link makes a hard link.
 func (v *View) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	c := change{InHeader: &in.InHeader, operation: "link", name: name}
-	return v.change(c, func(op *overlay.Op) error {
-		op.Born = func(a overlay.Attr) { v.fillEntry(a, out) }
-		return v.tree.Link(op, c.link(), overlay.NodeID(in.Oldnodeid))
-	})
+	return v.addName(c, out, func(op *overlay.Op) error { return v.tree.Link(op, c.link(), overlay.NodeID(in.Oldnodeid)) })
 }
 
 // Unlink removes a name.
@@ -71,5 +77,27 @@ func (v *View) Rmdir(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.Stat
 // Rename is renameat2.
 func (v *View) Rename(_ <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
 	c := change{InHeader: &in.InHeader, operation: "rename", name: from}
-	return v.change(c, func(op *overlay.Op) error { return v.tree.Rename(op, c.link(), link(in.Newdir, to), in.Flags) })
+	target := link(in.Newdir, to)
+	if isQuestion(target) {
+		return fuse.EPERM
+	}
+	return v.change(c, func(op *overlay.Op) error {
+		err := v.tree.Rename(op, c.link(), target, in.Flags)
+		if err == nil && in.NodeId != in.Newdir {
+			v.relist(target)
+			if in.Flags&unix.RENAME_EXCHANGE != 0 {
+				v.relist(c.link())
+			}
+		}
+		return err
+	})
+}
+
+// relist drops the cached listings of a directory that has moved to l, which the
+// kernel would keep with the old parent's number for "..". Dropping pages takes
+// none of the locks that the rename holds.
+func (v *View) relist(l overlay.Link) {
+	if a, err := v.tree.Resolve(l.Parent, l.Name); err == nil && a.Mode&syscall.S_IFMT == syscall.S_IFDIR {
+		v.group.Invalidate(&overlay.Op{Nodes: []overlay.NodeID{a.ID}})
+	}
 }

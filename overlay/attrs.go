@@ -85,6 +85,9 @@ func (n *node) xattr(name string) int {
 // nothing enforces would be worse, and cp and tar fall back on chmod.
 func checkXattr(name string) error {
 	for _, namespace := range [...]string{"user.", "trusted.", "security."} {
+		if name == namespace {
+			return syscall.EINVAL
+		}
 		if strings.HasPrefix(name, namespace) {
 			return nil
 		}

@@ -4,16 +4,18 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // path returns the path of a name from the root, and whether the root leads to
-// it. The path is empty if the journal cannot be read.
+// it. The path is empty if the journal cannot be read, or if it is too long for
+// any system call: spelling those out would make a deep tree's cost quadratic.
 func (t *Tree) path(l Link) (path string, reachable bool) {
 	var buf [16]string
 	names := append(buf[:0], l.Name)
-	for l.Parent != Root {
+	for length := len(l.Name); l.Parent != Root; length += 1 + len(l.Name) {
 		n, err := t.node(l.Parent)
-		if err != nil {
+		if err != nil || length >= syscall.PathMax {
 			return "", true
 		}
 		if len(n.Links) == 0 {
@@ -47,16 +49,21 @@ func (t *Tree) Path(id NodeID, name string) string {
 func (t *Tree) Resolve(dir NodeID, path string) (Attr, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	n, err := t.resolve(dir, path)
+	if err != nil {
+		return Attr{}, err
+	}
+	return n.attr(), nil
+}
+
+func (t *Tree) resolve(dir NodeID, path string) (*node, error) {
 	n, err := t.node(dir)
 	for name := range strings.SplitSeq(path, "/") {
 		if err == nil && name != "" && name != "." {
 			n, err = t.lookup(Link{Parent: n.ID, Name: name})
 		}
 	}
-	if err != nil {
-		return Attr{}, err
-	}
-	return n.attr(), nil
+	return n, err
 }
 
 // Files returns the paths of up to limit files below the directory at a path

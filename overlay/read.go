@@ -84,6 +84,22 @@ func (t *Tree) NextExtent(id NodeID, off int64, whence int) (int64, error) {
 	return min(next, n.Size), os.NewSyscallError("lseek", err)
 }
 
+// maxDense is the size up to which a file is reported to have no holes, which
+// spares nearly every stat a system call.
+const maxDense = 1 << 20
+
+// Blocks returns how many 512-byte blocks a node takes. cp and tar look for
+// holes only in a file that has fewer than its size needs. A callback may call it.
+func (t *Tree) Blocks(a Attr) uint64 {
+	if a.Size > maxDense && a.Data == journal.DataOwn {
+		var st unix.Stat_t
+		if unix.Stat(t.store.files.path(journal.Content{Layer: a.home, Node: a.ID}), &st) == nil {
+			return uint64(st.Blocks)
+		}
+	}
+	return (uint64(a.Size) + 511) / 512
+}
+
 // Sync returns when a node's contents, and every change so far to any name or
 // attribute, would survive a power cut.
 func (t *Tree) Sync(id NodeID) error {

@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -20,6 +21,9 @@ func (t *Tree) Restore(from, present StackID) error {
 	defer t.mu.Unlock()
 	s := t.store
 	target, err := s.stack(from)
+	if err == nil {
+		err = t.retireRemovedDirs()
+	}
 	if err != nil {
 		return err
 	}
@@ -79,12 +83,13 @@ func (t *Tree) DifferenceFrom(id StackID) (*Difference, error) {
 	// would take a directory for deleted under whoever is working in it.
 	d.Op.Links = slices.DeleteFunc(d.Op.Links, func(l Link) bool { return l.Parent == orphanage || t.leadsTo(l) == other.leadsTo(l) })
 	d.Op.Nodes = slices.Collect(maps.Keys(nodes))
-	for id := range nodes {
-		if err := t.addIfChanged(d.Files, other, id); err != nil {
-			return nil, err
-		}
+	for _, l := range d.Op.Links {
+		err = cmp.Or(err, t.addFiles(d.Files, l))
 	}
-	return d, nil
+	for id := range nodes {
+		err = cmp.Or(err, t.addIfChanged(d.Files, other, id))
+	}
+	return d, err
 }
 
 func (t *Tree) leadsTo(l Link) NodeID {
@@ -94,29 +99,37 @@ func (t *Tree) leadsTo(l Link) NodeID {
 	return 0
 }
 
+// addIfChanged adds a file that both trees have, with different contents.
 func (t *Tree) addIfChanged(files map[string]NodeID, other *Tree, id NodeID) error {
 	n, err := t.node(id)
-	if errors.Is(err, syscall.ESTALE) || err == nil && len(n.Links) == 0 {
+	if errors.Is(err, syscall.ESTALE) || err == nil && (!n.isFile() || len(n.Links) == 0) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	was, err := other.node(id)
-	moved := err != nil || !slices.Equal(was.Links, n.Links)
-	path, reachable := t.path(n.Links[0])
+	if was, err := other.node(id); err == nil && was.Data == n.Data && (n.Data != journal.DataOwn || was.home == n.home) {
+		return nil
+	}
+	return t.addFiles(files, n.Links[0])
+}
+
+// addFiles adds the files at or below a name, if the root leads to it. Nothing
+// records that a base node was freed, so only its path can tell.
+func (t *Tree) addFiles(files map[string]NodeID, l Link) error {
+	path, _ := t.path(l)
+	n, err := t.resolve(Root, path)
+	if err != nil || n.ID != t.leadsTo(l) {
+		return nil //nolint:nilerr // it does not
+	}
 	add := func(path string, n *node) bool {
 		if n.isFile() && !n.isGitFile() {
 			files[path] = n.ID
 		}
 		return true
 	}
-	switch {
-	case !reachable:
-	case n.isDir() && moved:
-		return t.walk(id, path+"/", add)
-	case moved || was.Data != n.Data || n.Data == journal.DataOwn && was.home != n.home:
-		add(path, n)
+	if add(path, n); n.isDir() {
+		return t.walk(n.ID, path+"/", add)
 	}
 	return nil
 }

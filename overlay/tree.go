@@ -3,6 +3,7 @@ package overlay
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,8 @@ type Tree struct {
 	// change which layer is the top.
 	writers  sync.RWMutex
 	contents contentLocks
+
+	generations atomic.Pointer[generations] // replaced under mu, never modified
 
 	mu      sync.Mutex
 	layers  []*layer // bottom first
@@ -64,13 +67,15 @@ type Attr struct {
 	// changed. It points at the view's git dir, joined with GitSubdir.
 	GitFile   bool
 	GitSubdir string
+
+	home journal.LayerID
 }
 
 func (n *node) attr() Attr {
 	if n.isGitFile() {
 		return Attr{Node: &n.Node, GitFile: true, GitSubdir: n.base.Source}
 	}
-	return Attr{Node: &n.Node}
+	return Attr{Node: &n.Node, home: n.home}
 }
 
 // Open returns the tree that a stack makes over base.
@@ -82,7 +87,7 @@ func (s *Store) Open(id StackID, base Base) (*Tree, error) {
 	t := &Tree{store: s, stack: id, base: base, monitor: newMonitor()}
 	t.setLayers(layers)
 	t.dropCaches()
-	return t, nil
+	return t, t.loadGenerations()
 }
 
 // Base returns the base that t was opened on.
