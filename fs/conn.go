@@ -51,9 +51,6 @@ type buffers struct{ in, out [bufferSize]byte }
 
 var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 
-// spinners holds a token for each worker that is spinning, on any connection.
-var spinners = make(chan struct{}, runtime.NumCPU()/2)
-
 func newConn(fd int, server *fuse.ProtocolServer, lost func()) (*conn, error) {
 	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
@@ -122,14 +119,13 @@ func (c *conn) read(b *buffers) (int, unix.Errno) {
 }
 
 func (c *conn) spin(b *buffers) (n int, errno unix.Errno) {
-	select {
-	case spinners <- struct{}{}:
-		defer func() { <-spinners }()
-	default:
+	start := time.Now()
+	if !spare.take(start) {
 		return 0, unix.EAGAIN
 	}
-	for start := time.Now(); ; {
-		// Anything else that wants this CPU, the caller above all, goes first.
+	defer spare.give()
+	for {
+		// The caller may have been woken on this CPU.
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		if n, errno = c.read(b); errno != unix.EAGAIN || time.Since(start) > spinTime {
 			return n, errno
