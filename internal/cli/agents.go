@@ -3,5 +3,5 @@ package cli
 import "github.com/spf13/cobra"
 
 func (a *app) agentCommands() []*cobra.Command {
-	return []*cobra.Command{a.containerCommand()}
+	return []*cobra.Command{a.initCommand(), a.hookCommand(), a.mcpCommand(), a.containerCommand()}
 }
