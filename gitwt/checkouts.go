@@ -115,7 +115,8 @@ func (j *job) checkout() (*manifest.Dir, error) {
 	if root, err = j.fillSubmodules(root); err != nil {
 		return nil, err
 	}
-	root, err = j.writer.Put("", append(root.All(), manifest.Entry{Name: ".git", Kind: manifest.GitFile, OID: j.module, Source: j.gitSubdir}))
+	from := provenance{j.module, tree}
+	root, err = j.writer.Put("", append(root.All(), manifest.Entry{Name: ".git", Kind: manifest.GitFile, OID: from.encode(), Source: j.gitSubdir}))
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +138,9 @@ func (c *Checkouts) Populate(dir string, x *Index, req Request) error {
 	return j.populate(dir, x)
 }
 
-func (j *job) populate(admin string, x *Index) (err error) {
-	if x.Tree, err = j.tree(); err != nil {
-		return err
-	}
+func (j *job) populate(admin string, x *Index) error {
+	from, _ := provenanceOf(x.Root)
+	x.Tree = from.tree
 	if err := j.objects.repo.writeIndex(filepath.Join(admin, j.gitSubdir, "index"), x, j.Config); err != nil {
 		return err
 	}
@@ -213,21 +213,37 @@ func (s source) encode() string {
 	if s == (source{}) {
 		return ""
 	}
-	var w varint.Writer
-	w.String(s.module)
-	w.String(s.converted)
-	w.String(s.ignoreID)
-	return string(w)
+	return pack(s.module, s.converted, s.ignoreID)
 }
 
-// digest hashes a list of strings so that no other list gives the same.
-func digest(parts ...string) manifest.Recipe {
+// A provenance is what a checkout was made from. It is kept as the OID of its .git file.
+type provenance struct {
+	module string
+	tree   OID
+}
+
+// provenanceOf also returns the .git file, or nil if root has none.
+func provenanceOf(root *manifest.Dir) (provenance, *manifest.Entry) {
+	i, found := root.Find(".git")
+	if !found {
+		return provenance{}, nil
+	}
+	r := varint.NewReader(root.Entries[i].OID)
+	return provenance{r.String(), OID(r.String())}, &root.Entries[i]
+}
+
+func (p provenance) encode() string { return pack(p.module, string(p.tree)) }
+
+func pack(parts ...string) string {
 	var w varint.Writer
 	for _, part := range parts {
 		w.String(part)
 	}
-	return sha256.Sum256(w)
+	return string(w)
 }
+
+// digest hashes a list of strings so that no other list gives the same.
+func digest(parts ...string) manifest.Recipe { return sha256.Sum256([]byte(pack(parts...))) }
 
 // A memo keeps the first answer for each key. It is safe for concurrent use.
 type memo[K comparable, V any] struct{ known sync.Map }

@@ -39,6 +39,9 @@ func Locate(dir string) (Place, error) {
 	switch lines := strings.Split(out, "\n"); {
 	case len(lines) == 3 && err == nil:
 		place := Place{lines[0], lines[1], lines[2]}
+		if parent := place.superproject(); parent != "" {
+			return Locate(parent)
+		}
 		place.noteCheckout()
 		return place, nil
 	case len(lines) == 2 && err != nil:
@@ -49,6 +52,18 @@ func Locate(dir string) (Place, error) {
 		return Place{}, fmt.Errorf("%s is not in a git repository; go to one, or pass -C DIR", dir)
 	}
 	return Place{}, err
+}
+
+// superproject returns a directory of the checkout around p, if p is a submodule
+// in a sandbox, which is part of the sandbox and no repository of the user's.
+func (p Place) superproject() string {
+	if !strings.Contains(p.GitDir, "/modules/") {
+		return ""
+	}
+	if own, _ := (Git{}).With("--git-dir", p.GitDir).Line("config", "--local", borrowerKey); own != "true" {
+		return ""
+	}
+	return filepath.Dir(p.Top)
 }
 
 // checkoutFile has the top of the main worktree of a separate git dir. Git

@@ -34,7 +34,7 @@ type Request struct {
 
 // git runs git as the user would where they asked from.
 func (req *Request) git() Git {
-	git := Git{}.Env(CleanEnv(req.Env, "LC_ALL", "GIT_TERMINAL_PROMPT")...)
+	git := Git{}.As(req.Env)
 	if req.inModule {
 		return withoutFiles(git, req.GitDir)
 	}

@@ -45,8 +45,16 @@ func SandboxSettings(monitorFile string) string {
 	allowRemote = true
 [index]
 	threads = true
-`, Quote(`exec cat 2>/dev/null "`+monitorFile+`$2" #`))
+`, Quote(chooseToken+`; exec cat 2>/dev/null "`+monitorFile+`$t" #`))
 }
+
+// chooseToken sets t to the monitor's token, or to an unknown one, which makes
+// git scan. Up to 2.42.0, a diff of the files against a commit reads an
+// uninitialised stat for each entry that the monitor vouches for, and shows
+// some as deleted (check_removed in diff-lib.c, mended by git's 6a044a2048).
+// The shell's read drops the NULs between git's arguments.
+const chooseToken = `t=$2; read -r c 2>/dev/null </proc/$PPID/cmdline; case ${c:-diff} in *gitdiff|*--cached*|*--staged*) ;; ` +
+	`*diff*) case $(git version) in *\ 2.3?.*|*\ 2.4[01].*|*\ 2.42.0*) t=scan;; esac;; esac`
 
 // UseSandboxSettings makes git read settings in every sandbox and nowhere else.
 func (r *Repo) UseSandboxSettings(config Config, settings string) error {

@@ -20,6 +20,9 @@ import (
 // submodulePins are the refs in an origin that keep sandboxes' bases from gc.
 const submodulePins Ref = "refs/wtfs/bases/"
 
+// borrowerKey is set in a sandbox's git dir for a submodule.
+const borrowerKey = "wtfs.sandboxsubmodule"
+
 // maxSubmoduleDepth stops a submodule that contains itself.
 const maxSubmoduleDepth = 32
 
@@ -220,11 +223,11 @@ func (j *job) populateSubmodules(admin string, x *Index) error {
 			if e.Kind == manifest.Directory {
 				return visit(child, ino+e.Offset())
 			}
-			i, filled := child.Find(".git")
-			if !filled {
+			from, gitFile := provenanceOf(child)
+			if gitFile == nil {
 				return nil, nil
 			}
-			sub, err := j.submoduleJob(child.Entries[i].OID, child.Entries[i].Source, fromRaw(e.OID))
+			sub, err := j.submoduleJob(from.module, gitFile.Source, fromRaw(e.OID))
 			if err == nil {
 				err = sub.initGitDir(admin)
 			}
@@ -253,6 +256,9 @@ func (j *job) initGitDir(admin string) error {
 	if err != nil {
 		return err
 	}
+	if _, err := os.Stat(origin.Path("lfs", "objects")); err == nil { // Git LFS borrows through absolute paths only
+		borrowed += "\n" + origin.Path("objects")
+	}
 	files := map[string]string{
 		"HEAD": Head{Commit: j.Commit}.File(), "config": j.submoduleConfig(), "packed-refs": strings.Join(packed, ""),
 		"objects/info/alternates": borrowed + "\n",
@@ -274,7 +280,7 @@ func (j *job) submoduleConfig() string {
 	if format := j.objects.repo.ObjectFormat; format != "sha1" {
 		settings = append(settings, setting{"core.repositoryformatversion", "1"}, setting{"extensions.objectformat", format})
 	}
-	for _, s := range settings {
+	for _, s := range append(settings, setting{borrowerKey, "true"}) {
 		config.WriteString(s.String())
 	}
 	return config.String() + statSettings + "\tbare = false\n\tfsmonitor = false\n"

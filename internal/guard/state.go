@@ -23,7 +23,7 @@ func (g *Guard) load() error {
 	err = errors.Join(
 		mirror.Copy(g.private, g.admin, ".", func(name string) bool { return gitwt.IsState(name) && !g.keepsOwn(name) }),
 		g.private.MakeDir("refs"),
-		g.borrowSubmoduleObjects(),
+		g.borrowObjects(),
 		g.private.Put("HEAD", head.File(), 0o666),
 		g.loadPseudoRefs(),
 		g.syncConfig(),

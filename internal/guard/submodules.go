@@ -29,9 +29,10 @@ func (g *Guard) keepsOwn(name string) bool {
 	return err == nil && gitwt.IsGitDir(g.admin, path.Dir(name))
 }
 
-// borrowSubmoduleObjects points the submodules' alternates at the repository as
-// the agent sees it.
-func (g *Guard) borrowSubmoduleObjects() (err error) {
+// borrowObjects points the alternates, the submodules' too, at the repository as
+// the agent sees it. Git LFS follows them as well, if they are absolute.
+func (g *Guard) borrowObjects() error {
+	err := g.private.Put("objects/info/alternates", g.Inside+"/repo/objects\n", 0o666)
 	for _, dir := range gitwt.Modules(g.admin) {
 		name := dir + "/objects/info/alternates"
 		text, failed := g.admin.Text(name)
