@@ -76,9 +76,7 @@ func (m *Manager) Checkpoint(call *api.Call, req api.CheckpointRequest) (api.Che
 	case len(req.Label) > 100 || text.Line(req.Label) != req.Label:
 		err = api.Usage.Errorf("a label is at most 100 bytes of printable text")
 	default:
-		if err = s.publish(); err == nil {
-			c, err = s.addCheckpoint(cmp.Or(req.Label, s.record().freeLabel("")), func(c checkpoint) error { return s.files.Load().tree.Fork(c.Stack) })
-		}
+		c, err = s.addCheckpoint(cmp.Or(req.Label, s.record().freeLabel("")), func(c checkpoint) error { return s.files.Load().tree.Fork(c.Stack) })
 	}
 	return c.describe(), err
 }
@@ -99,17 +97,24 @@ func (s *sandbox) addCheckpoint(label string, freeze func(checkpoint) error) (c 
 	if err != nil {
 		return c, err
 	}
-	if c.Head, err = s.saveGitState(c); err == nil {
-		err = s.update(func(r *record) { r.Checkpoints = append(slices.Clip(r.Checkpoints), c) })
-	}
-	if err == nil {
-		err = freeze(c)
-	}
+	err = s.atOneInstant(func() (err error) {
+		if c.Head, err = s.saveGitState(c); err != nil {
+			return err
+		}
+		if err := s.update(func(r *record) { r.Checkpoints = append(slices.Clip(r.Checkpoints), c) }); err != nil {
+			return err
+		}
+		return freeze(c)
+	})
 	if err != nil {
 		err = errors.Join(err, s.dropCheckpoint(c))
 	}
 	return c, err
 }
+
+// tipFile, in a checkpoint's directory, has where the sandbox's branch was.
+// HEAD does not say, during a rebase or on another branch.
+const tipFile = "tip"
 
 func (s *sandbox) saveGitState(c checkpoint) (gitwt.Head, error) {
 	w := s.worktree()
@@ -117,9 +122,14 @@ func (s *sandbox) saveGitState(c checkpoint) (gitwt.Head, error) {
 	if err != nil {
 		return head, err
 	}
-	tip, err := s.m.Repo.Resolve(s.record().Branch)
-	if err != nil {
-		return head, err
+	tip := head.Commit
+	if branch := s.record().Branch; head.Ref != branch {
+		if tip, err = s.m.Repo.Resolve(branch); err == nil {
+			err = os.WriteFile(s.dir(c.name(), tipFile), []byte(tip), 0o600)
+		}
+		if err != nil {
+			return head, err
+		}
 	}
 	keepsake, err := w.Keepsake(s.dir(c.name()), head.Commit, tip)
 	if err != nil {
@@ -153,9 +163,6 @@ func (m *Manager) Restore(call *api.Call, req api.CheckpointRequest) (api.Restor
 		return api.Restored{}, err
 	}
 	result := api.Restored{Label: req.Label, Undo: s.record().freeLabel("before-restore-")}
-	if err := s.publish(); err != nil {
-		return result, err
-	}
 	_, err = s.addCheckpoint(result.Undo, func(present checkpoint) error {
 		if err := s.update(func(r *record) { r.Restoring, r.Status = &restoring{target, present}, nil }); err != nil {
 			return err
@@ -211,8 +218,14 @@ func (s *sandbox) finishRestore() error {
 
 func (s *sandbox) loadGitState(c checkpoint) error {
 	w, branch := s.worktree(), s.record().Branch
-	if c.Head.Ref == branch && c.Head.Commit != "" {
-		if err := s.m.Repo.UpdateRefs("restore checkpoint "+c.Label, gitwt.RefUpdate{Ref: branch, New: c.Head.Commit, Force: true}); err != nil {
+	tip := c.Head.Commit
+	if saved, err := os.ReadFile(s.dir(c.name(), tipFile)); err == nil {
+		tip = gitwt.OID(saved)
+	} else {
+		c.Head.Ref = branch // which an undeletion may have renamed
+	}
+	if tip.Valid() {
+		if err := s.m.Repo.UpdateRefs("restore checkpoint "+c.Label, gitwt.RefUpdate{Ref: branch, New: tip, Force: true}); err != nil {
 			return err
 		}
 	}
@@ -223,21 +236,41 @@ func (s *sandbox) loadGitState(c checkpoint) error {
 // take output built from their other versions for current. Ignored files keep
 // their times: that is the output, and it must not seem newer than it is.
 func (s *sandbox) touchSources(f *files, changed map[string]overlay.NodeID) error {
+	var sources []overlay.Attr
 	err := s.withFiles(func(top string) error {
-		// If git cannot say, as for a submodule's files, all count as sources.
-		ignored, _ := s.worktree().Ignored(top, slices.Collect(maps.Keys(changed)))
-		for _, path := range ignored {
-			delete(changed, path)
+		for _, path := range s.notIgnored(top, slices.Collect(maps.Keys(changed))) {
+			if a, err := f.tree.Stat(changed[path]); err == nil { // or it has just been deleted
+				sources = append(sources, a)
+			}
 		}
 		return nil
 	})
+	// They keep their order, since one may have been generated from another.
+	slices.SortFunc(sources, func(a, b overlay.Attr) int { return a.Mtime.Compare(b.Mtime) })
 	now := time.Now()
 	var op overlay.Op
-	for _, id := range changed {
-		if failed := f.tree.SetAttrs(&op, id, overlay.Attrs{Mtime: &now}); !errors.Is(failed, syscall.ESTALE) {
+	for i, a := range sources {
+		if i > 0 && a.Mtime.After(sources[i-1].Mtime) {
+			now = now.Add(time.Nanosecond)
+		}
+		if failed := f.tree.SetAttrs(&op, a.ID, overlay.Attrs{Mtime: &now}); !errors.Is(failed, syscall.ESTALE) {
 			err = cmp.Or(err, failed)
 		}
 	}
 	f.views.Invalidate(&op)
 	return err
+}
+
+// notIgnored returns those of paths that are sources. If git cannot say, all are.
+func (s *sandbox) notIgnored(top string, paths []string) []string {
+	ignored, err := s.worktree().Ignored(top, paths)
+	if err == nil {
+		slices.Sort(ignored)
+		return slices.DeleteFunc(paths, func(path string) bool { _, found := slices.BinarySearch(ignored, path); return found })
+	}
+	// Given the index, git refuses the whole question if one path is in a submodule.
+	if others, err := s.m.Repo.NotIgnored(top, paths); err == nil {
+		return others
+	}
+	return paths
 }

@@ -55,18 +55,19 @@ func (s *sandbox) fork(r record) (*sandbox, error) {
 	return copied, copied.finishOrDestroy(func() error { return copied.copyFrom(s) })
 }
 
-// copyFrom takes git's state before the files. The other way round, the index
-// could be ahead of them, and its monitor token could hide that.
 func (s *sandbox) copyFrom(source *sandbox) error {
-	if err := errors.Join(source.publish(), os.MkdirAll(s.dir(), 0o700)); err != nil {
+	if err := os.MkdirAll(s.dir(), 0o700); err != nil {
 		return err
 	}
-	head, err := source.worktree().SaveState(s.dir("new"))
-	if err != nil {
-		return err
-	}
+	var head gitwt.Head
 	tree := source.files.Load().tree
-	if err := tree.Fork(s.stack()); err != nil {
+	err := source.atOneInstant(func() (err error) {
+		if head, err = source.worktree().SaveState(s.dir("new")); err != nil {
+			return err
+		}
+		return tree.Fork(s.stack())
+	})
+	if err != nil {
 		return err
 	}
 	if s.record().Base.Mtimes {
