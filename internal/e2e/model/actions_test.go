@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -205,14 +206,34 @@ func (m *model) runHeld(t *rapid.T) bool {
 
 func (m *model) runScript(t *rapid.T, enter []string, script string, args ...string) bool {
 	t.Logf("%s %q", script, args)
-	// Whether some commands refuse or rewrite a file depends on how fresh its
-	// entry's stat data is, which a copy of the plain checkout cannot keep.
-	command := append([]string{"sh", "-c", "git update-index -q --unmerged --refresh >/dev/null; " + script, "sh"}, args...)
+	command := append([]string{"sh", "-c", script, "sh"}, args...)
 	got, want := m.r.Try(m.top, append(enter, command...)...), m.r.Try(m.plain, command...)
 	if got.Code != want.Code {
 		t.Fatalf("%s:\n got %+v\nwant %+v", script, got, want)
 	}
+	if rewrites.MatchString(script) && m.evenOut(t) {
+		m.evenOut(t) // the other names of those files
+	}
 	return got.Code == 0
+}
+
+var rewrites = regexp.MustCompile(`--hard|stash|checkout|cherry-pick`)
+
+// evenOut makes anew, on both sides, the files that git made anew on one, and
+// reports whether there were any. Git rewrites an unchanged file if its ctime has
+// moved to another second, which is chance, and that drops its xattrs and links.
+func (m *model) evenOut(t *rapid.T) (found bool) {
+	plain := readTree(t, m.plain)
+	for name, got := range readTree(t, m.top) {
+		want := plain[name].portable()
+		if got = got.portable(); got != want && !got.Mode.IsDir() && got.Mode == want.Mode && got.Contents == want.Contents {
+			for _, top := range []string{m.top, m.plain} {
+				m.must(t, top, "sh", "-ec", `cp -P "$1" anew; mv -T anew "$1"`, "sh", name)
+			}
+			found = true
+		}
+	}
+	return found
 }
 
 // settle ends the cover that one report gives to a missed one.
