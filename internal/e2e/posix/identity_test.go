@@ -47,7 +47,7 @@ func TestInodeNumbersAndTimesLast(t *testing.T) {
 	rig.Equal(t, "in the owner's view", r.WTFS("run", "s", "--", "sh", "-ec", describeAll), want)
 	rig.Equal(t, "in a read-only view", r.Sh(r.WTFS("view", "s"), describeAll), want)
 	rig.Equal(t, "in a fork", r.Sh(r.WTFS("fork", "s", "copy"), describeAll), want)
-	remount(r, "s")
+	remount(r)
 	rig.Equal(t, "after a remount", r.Sh(top, describeAll), want)
 	r.KillDaemon()
 	rig.Equal(t, "after a kill", r.Sh(r.WTFS("mount", "s"), describeAll), want)
@@ -79,7 +79,7 @@ func TestRestoredFilesAreDatedNow(t *testing.T) {
 	top := r.Sandbox("s")
 	r.WTFS("checkpoint", "s", "start")
 	r.Sh(top, "echo saved >new; mv new README; rm -r src/lib; echo edited >src/a.c")
-	remount(r, "s") // frees what was removed
+	remount(r) // frees what was removed
 	rig.Write(t, r.Base+"/output", "")
 	time.Sleep(11 * time.Millisecond)
 	r.WTFS("restore", "s", "start")

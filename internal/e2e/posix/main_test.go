@@ -38,11 +38,15 @@ const placeVariable = "WTFS_TEST_PLACE"
 var here = place(os.Getenv(placeVariable))
 
 func TestMain(m *testing.M) {
-	if here == "" {
-		rig.Main(m)
-	} else {
+	if here != "" {
 		m.Run()
+		return
 	}
+	// Several tests spend most of their time waiting for the monitor.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	rig.Main(m)
 }
 
 // cases are tests by name. Each gets a directory that the base commit has

@@ -3,6 +3,7 @@ package posix_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -115,7 +116,6 @@ func listedInodes(t *testing.T, dir string) map[string]uint64 {
 
 func listedParent(t *testing.T, dir string) {
 	check := func(dir string) {
-		open(t, dir, os.O_RDONLY)
 		_, err := os.ReadDir(dir) // the kernel caches a listing that was read to its end
 		rig.Must(t, err)
 		inodes := listedInodes(t, dir)
@@ -202,7 +202,7 @@ func listWhileChanging(t *testing.T, dir string) {
 	listing, seen := open(t, dir, os.O_RDONLY), map[string]int{}
 	for i := 0; ; i++ {
 		names, err := listing.Readdirnames(3)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		rig.Must(t, err)

@@ -128,7 +128,7 @@ func TestStatusSeesEditsThatTheMonitorForgot(t *testing.T) {
 			"restart": func() { r.WTFS("daemon", "restart") },
 			"stop":    func() { r.WTFS("daemon", "stop"); r.WTFS("mount", "s") },
 			"kill":    func() { r.KillDaemon(); r.WTFS("mount", "s") },
-			"remount": func() { remount(r, "s") },
+			"remount": func() { remount(r) },
 		} {
 			rig.Settle(t, top, git)
 			r.Sh(top, "echo READ me >README; touch src/lib/new")
@@ -140,10 +140,10 @@ func TestStatusSeesEditsThatTheMonitorForgot(t *testing.T) {
 	})
 }
 
-func remount(r *rig.Repo, name string) {
+func remount(r *rig.Repo) {
 	r.T.Helper()
-	r.WTFS("unmount", name)
-	r.WTFS("mount", name)
+	r.WTFS("unmount", "s")
+	r.WTFS("mount", "s")
 }
 
 // The index that a sandbox starts with must spare git all work, and the

@@ -3,6 +3,8 @@ package posix_test
 import (
 	"flag"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,9 +37,14 @@ func stress(seconds int, workers string, names ...string) func(*testing.T, strin
 }
 
 func TestStressNG(t *testing.T) {
-	all := cases{"together": stress(2, "1", stressors...)}
+	names := stressors
+	if here == owner && os.Getuid() != 0 {
+		// It wants EPERM for root's id, which the user namespace does not have.
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "chown" })
+	}
+	all := cases{"together": stress(2, "1", names...)}
 	if *stressSeconds > 0 {
-		for _, name := range stressors {
+		for _, name := range names {
 			all[name] = stress(*stressSeconds, "2", name)
 		}
 	}

@@ -16,7 +16,7 @@ func TestMakeBuildsOnce(t *testing.T) {
 	top := r.Sandbox("s")
 	rig.Equal(t, "the first make", r.Sh(top, "make -s; ./program"), "src/a.c\nsrc/b.c\nlink")
 	rig.Equal(t, "the second", r.Sh(top, "make -s"), "")
-	remount(r, "s")
+	remount(r)
 	rig.Equal(t, "after a remount", r.Sh(top, "make -s; ./program"), "")
 	rig.Equal(t, "after an edit under run", r.WTFS("run", "s", "--", "sh", "-c", "echo 'int b = 3;' >src/b.c; make -s; make -s"), "src/b.c\nlink")
 	rig.Equal(t, "at the public path again", r.Sh(top, "make -s; ./program || echo $?"), "3")
@@ -71,6 +71,7 @@ func TestGitWork(t *testing.T) {
 	if here == "" {
 		t.Parallel()
 		rig.EachGit(t, func(t *testing.T, r *rig.Repo) {
+			t.Parallel()
 			r.Init()
 			// One after the other, since gc --prune=now is unsafe beside any writer.
 			rerun(t, r, public)
