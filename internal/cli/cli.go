@@ -89,7 +89,7 @@ Exit status: 0 done, 1 failed, 2 usage, 3 refused to protect work or isolation.`
 		commands []*cobra.Command
 	}{
 		{"Work:", []*cobra.Command{a.newCommand(), a.runCommand(), a.mergeCommand(), a.rmCommand()}},
-		{"Look:", []*cobra.Command{a.listCommand(), a.pathCommand(), a.diffCommand(), a.logCommand(), a.viewCommand()}},
+		{"Look:", []*cobra.Command{a.listCommand(), a.pathCommand(), a.diffCommand(), a.logCommand(), a.topCommand(), a.viewCommand()}},
 		{"Copy and go back:", []*cobra.Command{a.forkCommand(), a.checkpointCommand(), a.restoreCommand(), a.undeleteCommand()}},
 		{"Agents:", a.agentCommands()},
 		{"Keep house:", slices.Concat(
