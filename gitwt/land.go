@@ -72,20 +72,26 @@ func (w Worktree) Conflicts() (paths []string, err error) {
 	return slices.Compact(paths), err
 }
 
+// Overlooked returns the paths whose changes git has been told to overlook, with
+// assume-unchanged or skip-worktree. A sparse checkout uses the latter.
+func (w Worktree) Overlooked() (paths []string, err error) {
+	entries, err := w.Git().With("-c", "core.fsmonitor=").Fields("ls-files", "-z", "-v", "--sparse")
+	for _, entry := range entries {
+		if entry[0] != 'H' && entry[0] != 'M' && !strings.HasSuffix(entry, "/") {
+			paths = append(paths, entry[2:])
+		}
+	}
+	return paths, err
+}
+
 // StopAssuming clears the marks that make git overlook changes to a file, in
 // the worktree whose files are at top. A sparse checkout gets its own back at
 // the next reset.
 func (w Worktree) StopAssuming(top string) error {
-	entries, err := w.In(top).Fields("ls-files", "-z", "-v")
-	var marked strings.Builder
-	for _, entry := range entries {
-		if entry[0] != 'H' {
-			marked.WriteString(entry[2:] + "\x00")
-		}
-	}
-	if err != nil || marked.Len() == 0 {
+	paths, err := w.Overlooked()
+	if err != nil || len(paths) == 0 {
 		return err
 	}
-	git := w.In(top).Input(marked.String())
+	git := w.In(top).Input(strings.Join(paths, "\x00") + "\x00")
 	return errors.Join(git.Run("update-index", "-z", "--no-assume-unchanged", "--stdin"), git.Run("update-index", "-z", "--no-skip-worktree", "--stdin"))
 }

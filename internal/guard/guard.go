@@ -123,6 +123,16 @@ func (g *Guard) Sync() error {
 	return g.sync()
 }
 
+// Publish is Sync if the agent has done anything, and otherwise costs a few stats.
+func (g *Guard) Publish() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed || g.state != "" && g.state == g.stateStamp() && g.privateRefs != "" && g.privateRefs == g.privateRefsStamp() {
+		return nil
+	}
+	return g.sync()
+}
+
 func (g *Guard) sync() error {
 	if err := g.syncConfig(); err != nil {
 		return err

@@ -32,7 +32,7 @@ type exchange struct {
 // cannot be published; for the agent's current branch, only if afresh.
 func (g *Guard) syncRefs(afresh bool) error {
 	sharedStamp := stampTree(g.repo.CommonDir, []string{"packed-refs", "reftable/tables.list"}, "refs")
-	privateStamp := stampTree(GitDir(g.Home), []string{"packed-refs", "logs/refs/stash"}, "refs")
+	privateStamp := g.privateRefsStamp()
 	if !afresh && sharedStamp == g.sharedRefs && privateStamp == g.privateRefs && sharedStamp != "" && privateStamp != "" {
 		return nil
 	}
@@ -61,6 +61,10 @@ func (g *Guard) syncRefs(afresh bool) error {
 	}
 	g.sharedRefs, g.privateRefs = sharedStamp, privateStamp
 	return errors.Join(g.listForeign(x.shared), g.ledger.save())
+}
+
+func (g *Guard) privateRefsStamp() gitwt.Stamp {
+	return stampTree(GitDir(g.Home), []string{"packed-refs", "logs/refs/stash"}, "refs")
 }
 
 func (g *Guard) readBothSides() (x *exchange, symbolic map[gitwt.Ref]gitwt.Ref, err error) {

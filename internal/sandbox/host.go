@@ -43,12 +43,14 @@ func (h host) Refused(r fs.Refusal) { h.logged(h.addRefusal(r)) }
 
 // GitStarting gives a git command an up-to-date git dir.
 func (h host) GitStarting(kind fs.Kind, pid int) {
-	held := h.record().Hold
-	h.logged(h.publish())
-	switch {
+	switch held := h.record().Hold; {
 	case held != nil && kind == held.Kind:
-		h.publishAfter(pid)
+		if g := h.guard.Load(); g != nil {
+			h.logged(g.Sync())
+			h.publishAfter(pid)
+		}
 	case held != nil || kind != fs.Public:
+		h.logged(h.publish())
 		h.viewing.Lock()
 		defer h.viewing.Unlock()
 		h.logged(h.worktree().RefreshView())
@@ -58,7 +60,7 @@ func (h host) GitStarting(kind fs.Kind, pid int) {
 // publishAfter covers what no hook reports, such as staging, or a commit made
 // with hooks turned off.
 func (h host) publishAfter(pid int) {
-	if name := proc.Name(pid); name != "git" || h.guard.Load() == nil {
+	if proc.Name(pid) != "git" {
 		return
 	}
 	id, err := proc.Identify(pid)

@@ -115,7 +115,7 @@ func (s *sandbox) view(kind fs.Kind) *fs.View {
 // publish brings the repository up to date with what a confined agent has done.
 func (s *sandbox) publish() error {
 	if g := s.guard.Load(); g != nil {
-		return g.Sync()
+		return g.Publish()
 	}
 	return nil
 }

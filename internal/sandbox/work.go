@@ -9,6 +9,7 @@ import (
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/guard"
 	"github.com/wtfs-dev/wtfs/internal/text"
+	"github.com/wtfs-dev/wtfs/overlay"
 )
 
 // A statusCache spares a 'git status' while nothing that it reads has changed.
@@ -86,7 +87,7 @@ func (s *sandbox) survey(set settings) (v survey, err error) {
 		return v, err
 	}
 	committed := make(chan []string, 1)
-	go func() { committed <- s.committedWork(set, v.head, &v.tip) }()
+	go func() { committed <- append(s.committedWork(set, v.head, &v.tip), s.hiddenWork(f)...) }()
 
 	status, err := s.statusAt(v.head.Commit, s.withFiles)
 	var work []string
@@ -101,6 +102,25 @@ func (s *sandbox) survey(set settings) (v survey, err error) {
 	work = append(work, <-committed...)
 	v.status, v.statusKnown, v.work = status, err == nil, work
 	return v, nil
+}
+
+// hiddenWork describes the edits that 'git status' has been told to overlook.
+func (s *sandbox) hiddenWork(f *files) []string {
+	if written, err := s.m.Layers.Size(s.stack(), s.record().Base.Shared); written == 0 && err == nil {
+		return nil
+	}
+	paths, err := s.worktree().Overlooked()
+	if err != nil {
+		return []string{doubt(err)}
+	}
+	edited := slices.DeleteFunc(paths, func(path string) bool {
+		a, err := f.tree.Resolve(overlay.Root, path)
+		return err != nil || a.Ctime.Equal(s.record().Base.Time)
+	})
+	if len(edited) == 0 {
+		return nil
+	}
+	return []string{"changes that git is told to overlook in " + text.List(edited, 3)}
 }
 
 func doubt(err error) string { return fmt.Sprintf("something that git cannot read (%v)", err) }

@@ -218,3 +218,25 @@ func TestViewsAreLiveAndLeaveGitAlone(t *testing.T) {
 		rig.Equal(t, "the view exists", rig.Exists(view), false)
 	})
 }
+
+func TestAConfinedAgentsHookGetsAGuardedSibling(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sandbox("a")
+	r.Sandbox("other")
+	rig.Write(t, r.Dir+"/.git/hooks/post-checkout", "#!/bin/sh\ntouch "+r.Dir+"/escaped 2>/dev/null || :\n")
+	rig.Must(t, os.Chmod(r.Dir+"/.git/hooks/post-checkout", 0o755))
+	out := agent(r, "a", `
+		create() { printf '{"hook_event_name":"WorktreeCreate","cwd":"%s","name":"%s"}' "$PWD" $1 | wtfs hook claude; }
+		remove() { printf '{"hook_event_name":"WorktreeRemove","cwd":"%s","worktree_path":"%s"}' "$PWD" $1 | wtfs hook claude; }
+		idle=$(create idle); git commit -q --allow-empty -m parent
+		sub=$(create sub); test $(create sub) = $sub
+		! create other 2>/dev/null || exit 1; ! remove ${sub%/*}/other 2>/dev/null || exit 1
+		echo work >$sub/file; cd $sub; git add file; git commit -qm sub; wtfs list >/dev/null
+		! git branch -f task/a 2>/dev/null || exit 1
+		cd - >/dev/null; git log -2 --format=%s task/sub
+		remove $idle; remove $sub 2>/dev/null; test ! -e $idle; test ! -e $sub`)
+	rig.Equal(t, "the sibling's commits, as its parent sees them", out, "sub\nparent")
+	rig.Equal(t, "sandboxes", fmt.Sprint(r.States()), "map[a:mounted other:mounted sub:parked]")
+	rig.Equal(t, "a hook ran unconfined for the agent", rig.Exists(r.Dir+"/escaped"), false)
+}

@@ -20,6 +20,7 @@ func TestWhatCountsAsWork(t *testing.T) {
 		{"an edit", "echo >README", ":", "1 uncommitted file"},
 		{"an untracked file, whatever the settings", "touch new", "git config status.showUntrackedFiles no", "1 uncommitted file"},
 		{"only staged", "echo >README; git add README; git show HEAD:README >README", ":", "1 uncommitted file"},
+		{"an edit that git overlooks", "git update-index --skip-worktree README src/a.c; echo local >README", ":", "told to overlook in README;"},
 		{"a bisection", "git bisect start", ":", "a bisect in progress"},
 		{"a stash", "echo >README; git stash -q", ":", "1 stash"},
 		{"another's stash", ":", "echo >README; git stash -q", ""},

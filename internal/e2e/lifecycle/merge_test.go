@@ -61,7 +61,7 @@ func TestMergeLandsExactlyWhatPassedTheGate(t *testing.T) {
 		rig.Contains(t, "what the gate saw", result.Stderr, r.Git(r.Dir, "rev-parse", "main")+"\n"+r.Dir+"\nmine\nignored\nmoved\nint a;\npassed on\n")
 		rig.Contains(t, "the result", result.Stdout, "landed 1 commit on main")
 		rig.Equal(t, "the checkout", r.Sh(r.Dir, "cat README; git status --porcelain; git rev-list --count --no-merges main"), "mine\n M src/b.c\nA  staged\n?? untracked\n3")
-		rig.Equal(t, "leftovers", leftovers(r), "")
+		rig.Contains(t, "the edit that did not land", result.Stdout, "kept a: it has changes that git is told to overlook in src/a.c")
 	})
 }
 
