@@ -9,23 +9,40 @@ import (
 	"syscall"
 )
 
-// RemoveLeftovers deletes the sandbox settings' file, and the empty directories
-// that git leaves where wtfs's refs were.
-func (r *Repo) RemoveLeftovers() error {
-	var dirs []string
-	for _, top := range [...]string{"refs/wtfs", "logs/refs/wtfs"} {
-		_ = filepath.WalkDir(r.Path(top), func(name string, _ fs.DirEntry, _ error) error {
-			dirs = append(dirs, name)
-			return nil
-		})
-	}
-	for _, dir := range slices.Backward(dirs) {
-		_ = syscall.Rmdir(dir) // only if it is empty
-	}
-	if err := os.Remove(r.Path(settingsFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// OwnSubmodules gives each of the worktree's submodules a copy of the objects
+// that it borrows, which no pin will keep from its origin's gc.
+func (w Worktree) OwnSubmodules() error {
+	for _, module := range modulesIn(w.Admin) {
+		git := withoutFiles(Git{}, filepath.Join(w.Admin, module))
+		if borrows, _ := git.Line("config", "--local", borrowerKey); borrows == "" {
+			continue
+		}
+		if err := errors.Join(git.Run("repack", "-a", "-d", "-q"), git.Run("config", "--local", "--unset", borrowerKey)); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// RemoveLeftovers deletes wtfs's files beside git's own, and the empty
+// directories that git leaves where wtfs's refs were.
+func (r *Repo) RemoveLeftovers() error {
+	for _, module := range append(modulesIn(r.CommonDir), ".") {
+		removeEmptyDirs(r.Path(module, "refs/wtfs"))
+		removeEmptyDirs(r.Path(module, "logs/refs/wtfs"))
+	}
+	return errors.Join(os.RemoveAll(r.Path(checkoutFile)), os.RemoveAll(r.Path(settingsFile)))
+}
+
+func removeEmptyDirs(top string) {
+	var names []string
+	_ = filepath.WalkDir(top, func(name string, _ fs.DirEntry, _ error) error {
+		names = append(names, name)
+		return nil
+	})
+	for _, name := range slices.Backward(names) {
+		_ = syscall.Rmdir(name)
+	}
 }
 
 // HasSandboxSettings reports whether a sandbox has been made in a repository since RemoveLeftovers.

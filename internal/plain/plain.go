@@ -78,7 +78,7 @@ func (w Worktree) stage(ctx context.Context, view, scratch string) error {
 	if err := w.copy.In(w.staging).Run("update-index", "--no-fsmonitor", "--no-untracked-cache"); err != nil {
 		return err
 	}
-	return errors.Join(Sync(w.staging), Sync(w.copy.Admin))
+	return errors.Join(w.copy.OwnSubmodules(), Sync(w.staging), Sync(w.copy.Admin))
 }
 
 // copyAll has cp do it, which keeps modes, owners, times, hard links, holes,

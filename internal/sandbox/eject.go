@@ -10,7 +10,6 @@ import (
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/guard"
-	"github.com/wtfs-dev/wtfs/internal/mirror"
 	"github.com/wtfs-dev/wtfs/internal/plain"
 	"github.com/wtfs-dev/wtfs/internal/proc"
 	"github.com/wtfs-dev/wtfs/internal/text"
@@ -71,7 +70,18 @@ func (s *sandbox) checkEjectable(call *api.Call) error {
 	if err := s.checkUnused(call); err != nil {
 		return api.Refused.Errorf("%s", strings.TrimSuffix(err.Error(), ", or pass --force")) // eject has none
 	}
-	return nil
+	left, err := s.leftovers()
+	for _, id := range left.Tips {
+		if _, err := s.m.Repo.CountCommits(string(id), "--not", "--branches"); err != nil {
+			return api.Refused.Errorf("sandbox %q has the commit %s from a shallow fetch, and the repository lacks its history; "+
+				"fetch that in the main checkout, without --depth", r.Name, id.Short())
+		}
+	}
+	return err
+}
+
+func (s *sandbox) leftovers() (guard.Leftovers, error) {
+	return guard.ReadLeftovers(guard.Config{Worktree: s.worktree(), Home: s.dir("guard")})
 }
 
 func (s *sandbox) eject(call *api.Call) (api.Outcome, error) {
@@ -93,7 +103,11 @@ func (s *sandbox) eject(call *api.Call) (api.Outcome, error) {
 			return api.Outcome{}, err
 		}
 	}
-	if err := errors.Join(w.Settle(), s.shareStash(call), s.branchKeptCommits(call), plain.Sync(s.m.Repo.CommonDir)); err != nil {
+	left, err := s.leftovers()
+	if err != nil {
+		return api.Outcome{}, err
+	}
+	if err := errors.Join(w.Settle(), s.shareStash(call, left), s.branchKeptCommits(call, left), plain.Sync(s.m.Repo.CommonDir)); err != nil {
 		return api.Outcome{}, err
 	}
 	// The branch is the plain worktree's from now on, even if a kill follows.
@@ -123,33 +137,23 @@ func (s *sandbox) pinned(kind gitwt.Ref) ([]gitwt.OID, error) {
 }
 
 // shareStash moves a confined agent's stash onto the repository's, in its order.
-func (s *sandbox) shareStash(call *api.Call) error {
+func (s *sandbox) shareStash(call *api.Call, left guard.Leftovers) error {
 	entries, err := s.pinned(guard.StashPins)
 	if err != nil || len(entries) == 0 {
 		return err
 	}
-	private, err := mirror.Open(guard.GitDir(s.dir("guard")))
-	if err != nil {
-		return err
-	}
-	defer private.Close()
-	reflog, err := private.Text("logs/refs/stash")
-	if err != nil {
-		return err
-	}
-	order := gitwt.ReflogEntries(reflog)
-	slices.SortStableFunc(entries, func(a, b gitwt.OID) int { return slices.Index(order, a) - slices.Index(order, b) })
+	slices.SortStableFunc(entries, func(a, b gitwt.OID) int { return slices.Index(left.Stash, a) - slices.Index(left.Stash, b) })
 	call.Noticef("sandbox %q had a stash of its own; it is now on top of 'git stash list'", s.record().Name)
 	return plain.Stash(s.m.Repo, entries)
 }
 
-// branchKeptCommits gives a branch to each commit that only a pin has kept.
-func (s *sandbox) branchKeptCommits(call *api.Call) error {
+// branchKeptCommits gives a branch to each commit of an agent's that could not be published.
+func (s *sandbox) branchKeptCommits(call *api.Call, left guard.Leftovers) error {
 	commits, err := s.pinned(guard.KeptPins)
 	if err != nil {
 		return err
 	}
-	for _, id := range commits {
+	for _, id := range append(commits, left.Tips...) {
 		if n, err := s.m.Repo.CountCommits(string(id), "--not", "--branches"); err == nil && n == 0 {
 			continue
 		}
@@ -157,7 +161,7 @@ func (s *sandbox) branchKeptCommits(call *api.Call) error {
 		if err := s.m.Repo.UpdateRefs("eject", gitwt.RefUpdate{Ref: branch, New: id}); err != nil {
 			return err
 		}
-		call.Noticef("sandbox %q had commits on a branch that was not its own; they are now on %s", s.record().Name, branch.Branch())
+		call.Noticef("sandbox %q had commits that were on no branch of the repository's; they are now on %s", s.record().Name, branch.Branch())
 	}
 	return nil
 }
@@ -181,7 +185,7 @@ func (m *Manager) leaveRepository() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(m.Repo.UpdateRefs("eject", deletions...), m.Repo.DropSandboxSettings(config)); err != nil {
+	if err := errors.Join(m.Repo.UpdateRefs("eject", deletions...), m.checkouts.Retain(nil), m.Repo.DropSandboxSettings(config)); err != nil {
 		return err
 	}
 	return m.Repo.RemoveLeftovers()
