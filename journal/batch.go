@@ -1,6 +1,12 @@
 package journal
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+)
 
 // A Batch is a set of changes that take effect together. The zero value is empty.
 type Batch struct {
@@ -51,13 +57,10 @@ func (j *Journal) Commit(b *Batch) error {
 	if err := j.admit(b); err != nil {
 		return err
 	}
-	version := j.version.Add(1)
-	if err := j.apply(b, version); err != nil {
+	if err := j.apply(b); err != nil {
 		return fmt.Errorf("write journal: %w", err)
 	}
-	if j.commits.Add(1)%256 == 1 {
-		j.db.SetDiscardTs(version) // lets compaction drop overwritten values
-	}
+	j.syncLater()
 	*b = Batch{Frees: b.Frees, writes: b.writes[:0]}
 	return nil
 }
@@ -69,18 +72,51 @@ func (j *Journal) admit(b *Batch) error {
 	return j.Room(int64(b.bytes))
 }
 
-func (j *Journal) apply(b *Batch, version uint64) (err error) {
-	txn := j.db.NewTransactionAt(version, true)
+// stampKey is written by each commit that only deletes. Compaction could
+// otherwise leave no trace of the newest, which would pass for damage.
+var stampKey = []byte{prefixMeta, 'v'}
+
+func (j *Journal) apply(b *Batch) error {
+	txn := j.db.NewTransactionAt(0, true) // it reads nothing
 	defer txn.Discard()
+	if err := b.fill(txn); err != nil {
+		return err
+	}
+	j.commitMu.Lock()
+	defer j.commitMu.Unlock()
+	version := j.version.Load() + 1
+	if err := txn.CommitAt(version, nil); err != nil {
+		return err
+	}
+	if j.version.Store(version); version%256 == 0 {
+		j.db.SetDiscardTs(version) // lets compaction drop overwritten values
+	}
+	return nil
+}
+
+func (b *Batch) fill(txn *badger.Txn) (err error) {
 	for _, w := range b.writes {
-		if w.value == nil {
+		switch {
+		case w.value == nil:
 			err = txn.Delete(w.key)
-		} else {
+		case len(w.value) > maxValue:
+			err = fmt.Errorf("a record of %d bytes is above the limit of %d", len(w.value), maxValue)
+		default:
 			err = txn.Set(w.key, w.value)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return txn.CommitAt(version, nil)
+	if !b.leavesAValue() {
+		return txn.Set(stampKey, nil)
+	}
+	return nil
+}
+
+// leavesAValue reports false if b may leave nothing but tombstones.
+func (b *Batch) leavesAValue() bool {
+	first := b.writes[0]
+	deleted := func(w write) bool { return w.value == nil && bytes.Equal(w.key, first.key) }
+	return !slices.ContainsFunc(b.writes, deleted)
 }

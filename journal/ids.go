@@ -45,6 +45,17 @@ func (j *Journal) NewID() (uint64, error) {
 	return j.nextID - 1, nil
 }
 
+// SkipIDs sees to it that no id up to last is ever returned again.
+func (j *Journal) SkipIDs(last uint64) error {
+	j.idMu.Lock()
+	if last >= j.nextID {
+		j.nextID, j.lastID = last+1, last+1
+	}
+	j.idMu.Unlock()
+	_, err := j.NewID() // records it
+	return err
+}
+
 // NextID returns a number above every id so far and not above any to come.
 func (j *Journal) NextID() uint64 {
 	j.idMu.Lock()

@@ -4,7 +4,9 @@
 //
 // A commit that has returned survives the death of the process, because
 // Badger's write-ahead log is a shared mapping. It survives a power cut only
-// after Sync. Commits are atomic, and a power cut keeps a prefix of them.
+// after Sync, which also runs by itself a few seconds after a commit. Commits
+// are atomic, and a power cut keeps a prefix of them. A journal that has lost
+// more than that is damaged, and does not open until it has been salvaged.
 //
 // The journal does not order concurrent commits to one key, nor isolate a read
 // from a commit in progress; callers that share a key share a lock.
@@ -15,11 +17,15 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -30,25 +36,44 @@ const (
 	maxValue = 512 << 10
 )
 
+// lockTimeout is how long the journal's last process may take to end.
+const lockTimeout = 10 * time.Second
+
 // A Journal is safe for concurrent use.
 type Journal struct {
 	db    *badger.DB
-	dir   *os.File
+	dir   *os.File // locked
 	space *space
 
-	version atomic.Uint64 // of the newest commit begun
-	commits atomic.Uint64 // how many have returned
+	commitMu sync.Mutex    // numbers the commits in the order of the log
+	version  atomic.Uint64 // of the newest commit
 
-	syncMu sync.Mutex
-	synced uint64 // the value of commits that the last Sync covered
+	syncDue atomic.Bool
+	syncMu  sync.Mutex
+	synced  uint64   // the version that the last Sync covered
+	mark    *os.File // nil once closed
 
 	idMu   sync.Mutex
 	nextID uint64
 	lastID uint64 // ids below it are reserved in the journal
 }
 
-// Open opens the journal in dir, creating it if dir does not exist.
+// Open opens the journal in dir, creating it if there has never been one.
 func Open(dir string) (*Journal, error) {
+	d, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{dir: d, space: newSpace(d)}
+	if err := j.open(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return j, nil
+}
+
+// lock waits, which Badger's own lock does not: a killed process gives up its
+// locks one by one.
+func lock(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -56,27 +81,60 @@ func Open(dir string) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{dir: d, space: newSpace(d)}
-	if err := j.open(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open journal %s: %w", dir, err), d.Close())
+	for deadline := time.Now().Add(lockTimeout); ; time.Sleep(time.Millisecond) {
+		if err = unix.Flock(int(d.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			return d, nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
+			return nil, errors.Join(fmt.Errorf("lock the journal, which another process may have open: %w", err), d.Close())
+		}
 	}
-	return j, nil
 }
 
 func (j *Journal) open() (err error) {
-	if err := j.space.admitShrink(); err != nil {
+	dir := j.dir.Name()
+	if err := errors.Join(j.prepare(), j.space.admitOpen()); err != nil {
 		return err
 	}
-	if err := j.removeEmptyLogs(); err != nil {
+	if j.mark, err = os.OpenFile(markFile(dir), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
-	if j.db, err = badger.OpenManaged(badgerOptions(j.dir.Name())); err != nil {
-		return err
+	if j.db, err = badger.OpenManaged(badgerOptions(dir)); err != nil {
+		return errors.Join(fmt.Errorf("open the journal: %w", err), j.mark.Close())
 	}
 	j.version.Store(j.db.MaxVersion())
+	j.db.SetDiscardTs(j.version.Load())
 	j.space.restoreReserve()
+	j.syncLater()
 	return j.loadIDs()
 }
+
+// prepare refuses a damaged journal, and takes from a sound one what Badger
+// should not see.
+func (j *Journal) prepare() error {
+	dir := j.dir.Name()
+	found, err := inspect(dir, false)
+	if err == nil {
+		err = found.checkAgainstMark(dir)
+	}
+	if err != nil {
+		return err
+	}
+	logs, err := files(dir, ".mem", ".vlog")
+	for _, name := range logs {
+		// A power cut can keep one log and lose the end of the one before. A kill
+		// can leave an empty one, beside which Badger fails to open. Value logs
+		// hold nothing, and opening one costs a sync.
+		info, _ := os.Stat(name)
+		if slices.Contains(found.beyond, name) || info != nil && info.Size() == 0 || filepath.Ext(name) == ".vlog" {
+			err = errors.Join(err, os.Remove(name))
+		}
+	}
+	return err
+}
+
+// Empty reports whether nothing has ever been committed.
+func (j *Journal) Empty() bool { return j.version.Load() == 0 }
 
 func badgerOptions(dir string) badger.Options {
 	return badger.DefaultOptions(dir).
@@ -90,32 +148,26 @@ func badgerOptions(dir string) badger.Options {
 		WithBaseTableSize(1 << 20).
 		WithBaseLevelSize(4 << 20).
 		WithNumLevelZeroTables(2).
+		// Each start adds a table, and compaction begins up to a second later.
+		WithNumLevelZeroTablesStall(64).
 		WithNumCompactors(2).
+		WithBypassLockGuard(true).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithChecksumVerificationMode(options.OnBlockRead)
 }
 
-// removeEmptyLogs clears what a kill between creating a log and sizing it
-// leaves behind. Badger fails to open beside such a file.
-func (j *Journal) removeEmptyLogs() error {
-	logs, err := j.files(".mem", ".vlog")
-	if err != nil {
-		return err
-	}
-	for _, name := range logs {
-		if info, err := os.Stat(name); err == nil && info.Size() == 0 {
-			if err := os.Remove(name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // Close makes everything durable and releases the journal.
 func (j *Journal) Close() error {
-	return errors.Join(j.Sync(), j.space.admitShrink(), j.db.Close(), j.dir.Close())
+	err := j.Sync()
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	mark := j.mark
+	j.mark = nil
+	if j.space.admitShrink() != nil {
+		return errors.Join(err, mark.Close()) // Badger has no room to flush; it goes with the process
+	}
+	return errors.Join(err, j.db.Close(), mark.Close(), j.dir.Close())
 }
 
 // get passes the value of key to use, and reports whether there is one.

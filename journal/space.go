@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -12,17 +14,20 @@ import (
 // Badger writes through sparse mappings, so a full disk is a SIGBUS to it, not
 // an error. Two things keep it from meeting one. Growth stops at a floor of
 // free space, and a reserve file is given up when something else has taken the
-// disk below that.
+// disk below that. It goes a part at a time, since whatever filled the disk may
+// take that too.
 const (
 	spaceFloor   = 32 << 20
 	spaceReserve = 16 << 20
-	spaceMinimum = 1 << 20 // below this nothing is written at all
+	spaceWorking = memTableSize + 2<<20 // enough to flush a memtable
+	spaceMinimum = 256 << 10            // below this nothing is written at all
 )
 
 type space struct {
 	dir      *os.File
 	reserve  string
 	released atomic.Bool
+	mu       sync.Mutex // held while the reserve shrinks
 }
 
 func newSpace(dir *os.File) *space {
@@ -42,17 +47,40 @@ func (s *space) free() (int64, error) {
 // admitShrink makes room for the journal's own writes on a full disk.
 func (s *space) admitShrink() error {
 	free, err := s.free()
-	if err != nil || free >= spaceReserve {
+	if err != nil || free >= spaceWorking-1<<20 {
 		return err
 	}
-	if os.Remove(s.reserve) == nil {
-		s.released.Store(true)
-		return nil
-	}
-	if free < spaceMinimum {
+	if free+s.release(spaceWorking-free) < spaceMinimum {
 		return syscall.ENOSPC
 	}
 	return nil
+}
+
+// admitOpen gives up more at each start on a full disk: the last process may
+// have died in a compaction, which would otherwise kill this one too.
+func (s *space) admitOpen() error {
+	if free, err := s.free(); err == nil && free < spaceReserve {
+		s.release(memTableSize)
+	}
+	if err := s.admitShrink(); err != nil {
+		return fmt.Errorf("open the journal: %w; free a few megabytes on that disk", err)
+	}
+	return nil
+}
+
+// release takes up to n bytes off the reserve, and returns how many.
+func (s *space) release(n int64) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info, err := os.Stat(s.reserve)
+	if err != nil {
+		return 0
+	}
+	if n = min(n, info.Size()); n == 0 || os.Truncate(s.reserve, info.Size()-n) != nil {
+		return 0
+	}
+	s.released.Store(true)
+	return n
 }
 
 // restoreReserve is best effort: without a reserve the floor still holds.

@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,22 +22,55 @@ import (
 // This one flushes every log, oldest first, through the file rather than the
 // mapping: the page cache is the same.
 func (j *Journal) Sync() error {
-	wanted := j.commits.Load()
+	wanted := j.version.Load()
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	if j.synced > wanted {
+	if j.synced >= wanted {
 		return nil
 	}
-	covered := j.commits.Load()
+	if j.mark == nil {
+		return fs.ErrClosed
+	}
+	covered := j.version.Load()
 	if err := j.syncLogs(); err != nil {
 		return fmt.Errorf("sync journal: %w", err)
 	}
-	j.synced = covered + 1
+	j.synced = covered
+	// The mark needs no sync of its own, nor even to succeed: an old one is still true.
+	_, _ = j.mark.WriteAt(fmt.Appendf(nil, "%020d\n", covered), 0)
 	return nil
 }
 
+// syncDelay bounds the commits that a power cut can take, as ext4's commit interval does.
+const syncDelay = 5 * time.Second
+
+func (j *Journal) syncLater() {
+	if j.syncDue.Load() || j.syncDue.Swap(true) {
+		return
+	}
+	time.AfterFunc(syncDelay, func() {
+		j.syncDue.Store(false)
+		if err := j.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
+			log.Print(err)
+		}
+	})
+}
+
+// markFile has the number of a commit that is known to be durable. It lies
+// outside the journal's directory, so that it outlasts the loss of that.
+func markFile(dir string) string { return filepath.Clean(dir) + ".synced" }
+
+// readMark returns 0 if there is no readable mark, which claims nothing.
+func readMark(dir string) uint64 {
+	text, _ := os.ReadFile(markFile(dir))
+	if version, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		return version
+	}
+	return 0
+}
+
 func (j *Journal) syncLogs() error {
-	logs, err := j.files(".mem")
+	logs, err := files(j.dir.Name(), ".mem")
 	if err != nil {
 		return err
 	}
@@ -55,13 +92,15 @@ func syncFile(name string) error {
 }
 
 // files lists Badger's files with the given extensions, oldest first.
-func (j *Journal) files(extensions ...string) ([]string, error) {
-	entries, err := os.ReadDir(j.dir.Name())
+func files(dir string, extensions ...string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
 	var names []string
 	for _, e := range entries {
 		if slices.Contains(extensions, filepath.Ext(e.Name())) {
-			names = append(names, filepath.Join(j.dir.Name(), e.Name()))
+			names = append(names, filepath.Join(dir, e.Name()))
 		}
 	}
+	// The numbers outgrow their five digits.
+	slices.SortStableFunc(names, func(a, b string) int { return len(a) - len(b) })
 	return names, err
 }

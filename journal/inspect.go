@@ -1,0 +1,179 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/dgraph-io/badger/v4/table"
+	"github.com/dgraph-io/ristretto/v2/z"
+)
+
+// ErrDamaged means that the journal has lost something that was durable.
+var ErrDamaged = errors.New("the journal is damaged")
+
+// Badger makes the best of what it finds, and says nothing: it cuts a log at the
+// first bad entry, carries on with the next log, and deletes the tables that its
+// manifest lacks. So the files are inspected before it sees them. Commits are
+// numbered without gaps, which makes any loss show.
+type inspection struct {
+	reach  uint64   // every commit up to this one is there
+	beyond []string // the logs that follow a gap
+}
+
+// inspect changes nothing. If thorough, it checks every block of every table.
+func inspect(dir string, thorough bool) (found inspection, err error) {
+	if found.reach, err = inspectTables(dir, thorough); err != nil {
+		return found, err
+	}
+	logs, err := files(dir, ".mem")
+	if err != nil {
+		return found, err
+	}
+	for i, name := range logs {
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return found, err
+		}
+		first, last := logRange(data)
+		if first > found.reach+1 {
+			found.beyond = logs[i:]
+			break
+		}
+		found.reach = max(found.reach, last)
+	}
+	return found, nil
+}
+
+// checkAgainstMark tells damage from the loss of an unsynced tail.
+func (found inspection) checkAgainstMark(dir string) error {
+	if synced := readMark(dir); found.reach < synced {
+		return fmt.Errorf("%w: it has %d of the %d commits that were on the disk", ErrDamaged, found.reach, synced)
+	}
+	return nil
+}
+
+// Verify reads all of a journal that is not open, and returns ErrDamaged if it
+// is. Open looks only at the logs and the tables' indexes, to be quick, and
+// Badger takes a block with a bad checksum for one that lacks the key.
+func Verify(dir string) error {
+	d, err := lock(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	found, err := inspect(dir, true)
+	if err != nil {
+		return err
+	}
+	return found.checkAgainstMark(dir)
+}
+
+func inspectTables(dir string, thorough bool) (newest uint64, err error) {
+	f, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
+	if errors.Is(err, fs.ErrNotExist) {
+		if tables, err := files(dir, ".sst"); len(tables) == 0 {
+			return 0, err
+		}
+	}
+	if err != nil {
+		return 0, damage(badger.ManifestFilename, err)
+	}
+	defer f.Close()
+	manifest, _, err := badger.ReplayManifestFile(f, 0, badgerOptions(dir))
+	if err != nil {
+		return 0, damage(badger.ManifestFilename, err)
+	}
+	for id := range manifest.Tables {
+		name := table.NewFilename(id, dir)
+		version, err := inspectTable(name, thorough)
+		if err != nil {
+			return 0, damage(filepath.Base(name), err)
+		}
+		newest = max(newest, version)
+	}
+	return newest, nil
+}
+
+// damage blames a file, unless the system was unable to give it to us.
+func damage(name string, err error) error {
+	if errors.As(err, new(*fs.PathError)) && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	reason, _, _ := strings.Cut(err.Error(), "\n")
+	return fmt.Errorf("%w: %s: %.200s", ErrDamaged, name, reason)
+}
+
+func inspectTable(name string, thorough bool) (newest uint64, err error) {
+	f, err := z.OpenMmapFile(name, os.O_RDONLY, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close(-1) //nolint:errcheck // it was only read
+	defer func() {
+		if recover() != nil { // how Badger reports some bad indexes
+			err = errors.New("its index is unreadable")
+		}
+	}()
+	o := table.Options{BlockSize: badgerOptions("").BlockSize, ChkMode: options.NoVerification}
+	if thorough {
+		o.ChkMode = options.OnTableRead
+	}
+	t, err := table.OpenTable(f, o)
+	if err != nil {
+		return 0, err
+	}
+	return t.MaxVersion(), nil
+}
+
+// The layout of a log, from Badger's memtable.go and structs.go.
+const (
+	logHeaderSize = 20
+	bitFinTxn     = 1 << 7 // marks a commit's last entry, whose value is its number
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// logRange returns the first and last of the commits that Badger would replay
+// from a log, or zeros.
+func logRange(data []byte) (first, last uint64) {
+	for data = data[min(len(data), logHeaderSize):]; ; {
+		value, size := logEntry(data)
+		if size == 0 {
+			return first, last
+		}
+		if data[0]&bitFinTxn != 0 {
+			if last, _ = strconv.ParseUint(string(value), 10, 64); first == 0 {
+				first = last
+			}
+		}
+		data = data[size:]
+	}
+}
+
+// logEntry returns the value and the size of the entry that data starts with,
+// or size 0 if there is no whole one.
+func logEntry(data []byte) (value []byte, size int) {
+	var fields [3]int // the lengths of the key and the value, and an expiry
+	size = 2          // two bytes of flags
+	for i := range fields {
+		v, n := binary.Uvarint(data[min(size, len(data)):])
+		if n <= 0 || v > uint64(len(data)) {
+			return nil, 0
+		}
+		fields[i], size = int(v), size+n
+	}
+	end := size + fields[0] + fields[1]
+	if fields[0] == 0 || end+crc32.Size > len(data) || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
+		return nil, 0
+	}
+	return data[end-fields[1] : end], end + crc32.Size
+}
