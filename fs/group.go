@@ -52,6 +52,8 @@ type Group struct {
 	writer   atomic.Int32
 	changing sync.RWMutex
 
+	probeDue atomic.Bool
+
 	mu    sync.Mutex
 	views []*View // replaced, never modified
 }

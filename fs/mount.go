@@ -113,5 +113,9 @@ func (m Mounted) Clear() error {
 	// Callers get ENOTCONN already, unless a killed thread that cannot exit
 	// still has the connection open. Aborting frees it and them.
 	_ = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", m.connection), []byte("1"), 0)
+	// Where that filesystem is not mounted, root has another way.
+	if unix.Unmount(m.Path, unix.MNT_FORCE|unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+		return nil
+	}
 	return unmount(m.Path, true)
 }

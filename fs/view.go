@@ -91,19 +91,10 @@ func (g *Group) Mount(c Config, gitDir string) (*View, error) {
 	return v, nil
 }
 
-// ErrNoResend means that the kernel cannot hand a connection's unanswered
-// requests to a new server. Linux can from 6.9 on.
-var ErrNoResend = errors.New("this kernel cannot resend FUSE requests")
-
-// Adopt takes over a view from a process that has stopped serving fd. If it
-// succeeds, the view owns fd. Nothing is answered before Resume.
+// Adopt takes over a view from a process that has stopped serving fd, and has
+// answered all that it read or been followed by Resend. If it succeeds, the view
+// owns fd. Nothing is answered before Resume.
 func (g *Group) Adopt(c Config, gitDir string, fd int) (*View, error) {
-	if _, err := unix.Write(fd, notification(fuse.NOTIFY_RESEND, nil, "")); err != nil {
-		if errors.Is(err, unix.EINVAL) {
-			err = ErrNoResend
-		}
-		return nil, fmt.Errorf("adopt %s: %w", c.Path, err)
-	}
 	v, err := g.newView(c, gitDir, fd)
 	if err != nil {
 		return nil, err
@@ -115,7 +106,10 @@ func (g *Group) Adopt(c Config, gitDir string, fd int) (*View, error) {
 
 // Resume starts serving an adopted view. All of a Group's views must have been
 // adopted first, or a change could miss one.
-func (v *View) Resume() { v.conn.addWorker() }
+func (v *View) Resume() {
+	v.conn.addWorker()
+	v.group.probeLater() // the last process may have died with a FORGET in hand
+}
 
 func (g *Group) newView(c Config, gitDir string, fd int) (v *View, err error) {
 	v = &View{
@@ -200,6 +194,9 @@ func (v *View) Forget(nodeID, count uint64) {
 	if left == 0 {
 		if err := v.tree.Release(id, v.group.inUse); err != nil {
 			log.Printf("%s: free node %d: %v", v.Path, id, err)
+		}
+		if v.group.mayPredateTakeover(id) {
+			v.group.probeLater()
 		}
 	}
 }

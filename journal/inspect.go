@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,13 +27,14 @@ var ErrDamaged = errors.New("the journal is damaged")
 // manifest lacks. So the files are inspected before it sees them. Commits are
 // numbered without gaps, which makes any loss show.
 type inspection struct {
-	reach  uint64   // every commit up to this one is there
-	beyond []string // the logs that follow a gap
+	reach    uint64   // every commit up to this one is there
+	beyond   []string // the logs that follow a gap
+	unlisted []string // the tables that were never finished, or have been replaced
 }
 
 // inspect changes nothing. If thorough, it checks every block of every table.
 func inspect(dir string, thorough bool) (found inspection, err error) {
-	if found.reach, err = inspectTables(dir, thorough); err != nil {
+	if err := found.tables(dir, thorough); err != nil {
 		return found, err
 	}
 	logs, err := files(dir, ".mem")
@@ -64,43 +67,42 @@ func (found inspection) checkAgainstMark(dir string) error {
 // Verify reads all of a journal that is not open, and returns ErrDamaged if it
 // is. Open looks only at the logs and the tables' indexes, to be quick, and
 // Badger takes a block with a bad checksum for one that lacks the key.
-func Verify(dir string) error {
+func Verify(dir string) (empty bool, err error) {
 	d, err := lock(dir)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer d.Close()
 	found, err := inspect(dir, true)
-	if err != nil {
-		return err
-	}
-	return found.checkAgainstMark(dir)
+	return found.reach == 0, cmp.Or(err, found.checkAgainstMark(dir), checkNotSalvaging(dir))
 }
 
-func inspectTables(dir string, thorough bool) (newest uint64, err error) {
+func (found *inspection) tables(dir string, thorough bool) (err error) {
+	if found.unlisted, err = files(dir, ".sst"); err != nil {
+		return err
+	}
 	f, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
-	if errors.Is(err, fs.ErrNotExist) {
-		if tables, err := files(dir, ".sst"); len(tables) == 0 {
-			return 0, err
-		}
+	if errors.Is(err, fs.ErrNotExist) && len(found.unlisted) == 0 {
+		return nil
 	}
 	if err != nil {
-		return 0, damage(badger.ManifestFilename, err)
+		return damage(badger.ManifestFilename, err)
 	}
 	defer f.Close()
 	manifest, _, err := badger.ReplayManifestFile(f, 0, badgerOptions(dir))
 	if err != nil {
-		return 0, damage(badger.ManifestFilename, err)
+		return damage(badger.ManifestFilename, err)
 	}
 	for id := range manifest.Tables {
 		name := table.NewFilename(id, dir)
 		version, err := inspectTable(name, thorough)
 		if err != nil {
-			return 0, damage(filepath.Base(name), err)
+			return damage(filepath.Base(name), err)
 		}
-		newest = max(newest, version)
+		found.reach = max(found.reach, version)
+		found.unlisted = slices.DeleteFunc(found.unlisted, func(have string) bool { return have == name })
 	}
-	return newest, nil
+	return nil
 }
 
 // damage blames a file, unless the system was unable to give it to us.

@@ -64,6 +64,13 @@ func Open(dir string) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkNotSalvaging(dir); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return openLocked(d)
+}
+
+func openLocked(d *os.File) (*Journal, error) {
 	j := &Journal{dir: d, space: newSpace(d)}
 	if err := j.open(); err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -93,7 +100,7 @@ func lock(dir string) (*os.File, error) {
 
 func (j *Journal) open() (err error) {
 	dir := j.dir.Name()
-	if err := errors.Join(j.prepare(), j.space.admitOpen()); err != nil {
+	if err := j.prepare(); err != nil {
 		return err
 	}
 	if j.mark, err = os.OpenFile(markFile(dir), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
@@ -120,17 +127,21 @@ func (j *Journal) prepare() error {
 	if err != nil {
 		return err
 	}
-	logs, err := files(dir, ".mem", ".vlog")
-	for _, name := range logs {
+	names, err := files(dir, ".mem", ".vlog", ".sst")
+	for _, name := range names {
 		// A power cut can keep one log and lose the end of the one before. A kill
 		// can leave an empty one, beside which Badger fails to open. Value logs
 		// hold nothing, and opening one costs a sync.
 		info, _ := os.Stat(name)
-		if slices.Contains(found.beyond, name) || info != nil && info.Size() == 0 || filepath.Ext(name) == ".vlog" {
+		empty := info != nil && info.Size() == 0
+		if empty || filepath.Ext(name) == ".vlog" || slices.Contains(found.beyond, name) || slices.Contains(found.unlisted, name) {
 			err = errors.Join(err, os.Remove(name))
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return j.space.admitOpen(len(found.unlisted) > 0)
 }
 
 // Empty reports whether nothing has ever been committed.

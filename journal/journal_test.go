@@ -112,7 +112,7 @@ func TestDamageIsRefusedUntilSalvaged(t *testing.T) {
 			dir := sample(t, 200)
 			must(t, c.harm(dir, only(t, dir, ".mem"), only(t, dir, ".sst")))
 			before, _ := files(dir, ".mem", ".sst")
-			if err := Verify(dir); !errors.Is(err, ErrDamaged) {
+			if _, err := Verify(dir); !errors.Is(err, ErrDamaged) {
 				t.Fatalf("Verify: got %v, want ErrDamaged", err)
 			}
 			if name != "scribbled table" {
@@ -121,7 +121,13 @@ func TestDamageIsRefusedUntilSalvaged(t *testing.T) {
 				}
 			}
 			keep := filepath.Join(t.TempDir(), "kept")
-			must(t, Salvage(dir, keep))
+			j, err := Salvage(dir, keep)
+			must(t, errors.Join(err, j.Close()))
+			if _, err := Open(dir); !errors.Is(err, ErrDamaged) {
+				t.Fatalf("Open after half a salvage: got %v, want ErrDamaged", err)
+			}
+			j, err = Salvage(dir, keep+"2")
+			must(t, errors.Join(err, j.Salvaged(), j.Close()))
 			if kept, _ := files(keep, ".mem", ".sst"); len(kept) != len(before) {
 				t.Errorf("kept %q of %q", kept, before)
 			}
@@ -135,7 +141,8 @@ func TestDamageIsRefusedUntilSalvaged(t *testing.T) {
 func TestLosingAnUnsyncedTailIsNoDamage(t *testing.T) {
 	dir := sample(t, 110)
 	must(t, scribble(only(t, dir, ".mem"), 9000))
-	must(t, Verify(dir))
+	_, err := Verify(dir)
+	must(t, err)
 	if n := count(t, dir); n < 110 || n >= 200 {
 		t.Errorf("got %d nodes, want from 110 to 199", n)
 	}
@@ -175,7 +182,9 @@ func TestDeletingEverythingIsNoDamage(t *testing.T) {
 	for len(j.db.Tables()) > 1 { // until compaction has dropped the tombstones
 		time.Sleep(10 * time.Millisecond)
 	}
-	must(t, errors.Join(j.Close(), Verify(dir)))
+	must(t, j.Close())
+	_, err := Verify(dir)
+	must(t, err)
 }
 
 func TestIDsAreNotReusedAfterAKill(t *testing.T) {

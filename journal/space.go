@@ -56,10 +56,10 @@ func (s *space) admitShrink() error {
 	return nil
 }
 
-// admitOpen gives up more at each start on a full disk: the last process may
-// have died in a compaction, which would otherwise kill this one too.
-func (s *space) admitOpen() error {
-	if free, err := s.free(); err == nil && free < spaceReserve {
+// admitOpen gives up more if the last process died while it wrote a table on a
+// full disk, which would otherwise kill this one too.
+func (s *space) admitOpen(unfinishedTable bool) error {
+	if free, err := s.free(); err == nil && free < spaceReserve && unfinishedTable {
 		s.release(memTableSize)
 	}
 	if err := s.admitShrink(); err != nil {

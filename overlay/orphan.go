@@ -23,26 +23,29 @@ func (t *Tree) Release(id NodeID, inUse func(NodeID) bool) error {
 	return t.free(id)
 }
 
-// ReleaseAll is Release for every orphan.
-func (t *Tree) ReleaseAll(inUse func(NodeID) bool) error {
+// Orphans lists the nodes that have no name.
+func (t *Tree) Orphans() (ids []NodeID, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, err := t.dir(orphanage)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var unused []NodeID
 	for e := range d.after(0) {
-		if !inUse(e.Node) {
-			unused = append(unused, e.Node)
-		}
+		ids = append(ids, e.Node)
 	}
-	for _, id := range unused {
-		if err := t.free(id); err != nil {
+	return ids, nil
+}
+
+// ReleaseAll is Release for every orphan.
+func (t *Tree) ReleaseAll(inUse func(NodeID) bool) error {
+	orphans, err := t.Orphans()
+	for _, id := range orphans {
+		if err := t.Release(id, inUse); err != nil {
 			return err
 		}
 	}
-	return nil
+	return err
 }
 
 func (t *Tree) free(id NodeID) error {

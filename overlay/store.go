@@ -145,6 +145,7 @@ func (s *Store) setStacks(changes map[StackID][]journal.LayerID) error {
 	for id, ids := range changes {
 		if ids == nil {
 			stackTable.Delete(&b, id.key())
+			generationTable.Delete(&b, id.key())
 		} else {
 			stackTable.Put(&b, id.key(), ids)
 		}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -20,6 +21,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
+	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/socket"
@@ -77,13 +79,13 @@ func listening(dir string) bool {
 // spawn reads the server's standard output, which it closes when it is ready,
 // or writes to if it cannot start.
 func spawn(dir, label string) error {
-	log, err := os.OpenFile(filepath.Join(dir, api.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	logFile, err := os.OpenFile(filepath.Join(dir, api.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
+	defer logFile.Close()
 	cmd := command(supervisor.Self, ServeCommand, label)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, gitwt.CleanEnv(os.Environ(), "PWD", "OLDPWD"), log
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, gitwt.CleanEnv(os.Environ(), "PWD", "OLDPWD"), logFile
 	out, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
@@ -97,7 +99,7 @@ func spawn(dir, label string) error {
 	case ready:
 		return nil
 	case "":
-		return fmt.Errorf("the daemon died as it started; see %s", log.Name())
+		return fmt.Errorf("the daemon died as it started; see %s", logFile.Name())
 	}
 	return errors.New(string(said))
 }
@@ -127,10 +129,14 @@ func detach(first int) {
 // Supervise is the supervisor's process. Its listener is descriptor 3.
 func Supervise(label string) error {
 	detach(4)
+	log.SetPrefix(fmt.Sprintf("[supervisor %d] ", os.Getpid()))
 	f := os.NewFile(3, "listener")
 	l, err := net.FileListener(f)
 	if err = errors.Join(err, f.Close()); err != nil {
 		return err
 	}
-	return supervisor.Run(l.(*net.UnixListener), func(executable string) *exec.Cmd { return command(executable, ServeCommand, label) })
+	return supervisor.Run(l.(*net.UnixListener), supervisor.Config{
+		Server:  func(executable string) *exec.Cmd { return command(executable, ServeCommand, label) },
+		Abandon: fs.Abandon,
+	})
 }

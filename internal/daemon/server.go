@@ -20,6 +20,7 @@ import (
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/sandbox"
 	"github.com/wtfs-dev/wtfs/internal/socket"
+	"github.com/wtfs-dev/wtfs/internal/storage"
 	"github.com/wtfs-dev/wtfs/internal/supervisor"
 )
 
@@ -63,7 +64,7 @@ func Serve(version string) error {
 	detach(3)
 	log.SetPrefix(fmt.Sprintf("[%d] ", os.Getpid()))
 	log.SetOutput(boundedLog{os.Stderr})
-	lock, err := takeLock()
+	lock, err := takeLock(".")
 	if lock == nil && err == nil {
 		report(ready)
 		return nil
@@ -71,7 +72,9 @@ func Serve(version string) error {
 	s := &server{version: version, end: make(chan ending, 1), ready: make(chan struct{})}
 	if err == nil {
 		defer lock.Close()
-		err = s.start()
+		if err = s.start(); err != nil {
+			_ = os.Remove(api.SocketFile) // or it would pass for a daemon that is there to stay
+		}
 	}
 	if err != nil {
 		report(err.Error())
@@ -82,13 +85,13 @@ func Serve(version string) error {
 }
 
 // takeLock returns nil if another server is there to stay.
-func takeLock() (*flock.Flock, error) {
-	lock := flock.New("daemon.lock")
+func takeLock(dir string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, "daemon.lock"))
 	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if locked, err := lock.TryLock(); locked || err != nil {
 			return lock, err
 		}
-		if listening(".") {
+		if listening(dir) {
 			return nil, nil
 		}
 	}
@@ -107,8 +110,14 @@ func (s *server) start() error {
 	}
 	s.link = link
 	s.route()
+	handle(s, api.Check, (*sandbox.Manager).Check)
 	if _, err := s.listen(api.SocketFile, 0); err != nil {
 		return err
+	}
+	if len(inherited) == 0 { // nobody is waiting, and the disk may have been through anything
+		if err := storage.Verify("."); err != nil {
+			return err
+		}
 	}
 	repo, err := gitwt.Open(s.commonDir)
 	if err != nil {
@@ -221,26 +230,38 @@ func (s *server) run() error {
 	}()
 	s.checkIdle()
 	how := <-s.end
-	if !s.drain() && how == handOver {
-		return nil // the next server recovers from this as from a kill
-	}
-	if how == handOver {
-		return s.manager.HandOver()
+	if s.drain(); how == handOver {
+		return s.handOver()
 	}
 	defer s.link.Quit()
 	return s.manager.Close()
 }
 
-func (s *server) drain() bool {
+// handOver does not wait long for a call or a request that is stuck: the next
+// server then recovers as from a kill.
+func (s *server) handOver() error {
+	done := make(chan error, 1)
+	go func() { done <- s.manager.HandOver() }()
+	select {
+	case err := <-done:
+		if err == nil {
+			s.manager.NoteDrained()
+		}
+		return err
+	case <-time.After(drainTimeout):
+		return nil
+	}
+}
+
+func (s *server) drain() {
 	for deadline := time.Now().Add(drainTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		s.mu.Lock()
 		calls := s.calls
 		s.mu.Unlock()
 		if calls == 0 {
-			return true
+			return
 		}
 	}
-	return false
 }
 
 // boundedLog starts the log afresh when it has grown large.

@@ -43,6 +43,9 @@ func (m *Manager) recover() error {
 	if err := errors.Join(m.clearDeadMounts(last), m.relocate(last)); err != nil {
 		return err
 	}
+	if !tookOver { // perhaps after a power cut
+		m.mendGit()
+	}
 	m.forEach(m.sandboxes(), (*sandbox).recover)
 	if tookOver {
 		m.sweepLater()
@@ -59,10 +62,12 @@ func (m *Manager) takeOver(last location) (tookOver bool) {
 		return false
 	}
 	unclaimed := maps.Clone(m.Inherited)
+	_, drained := m.Inherited[drainedName]
+	m.Keeper.Drop(drainedName) // it stops being true at the first request
 	if last.CommonDir == m.Repo.CommonDir {
 		m.runtime = runtimeDir{last.RuntimeUser, last.RuntimeRepo} // the environment may be another's
 		maps.DeleteFunc(unclaimed, m.adoptNamespace)
-		m.forEach(m.sandboxes(), (*sandbox).adopt)
+		m.forEach(m.sandboxes(), func(s *sandbox) error { return s.adopt(drained) })
 		maps.DeleteFunc(unclaimed, func(path string, _ int) bool { return m.mounted[path] != nil })
 	}
 	for name, fd := range unclaimed {
@@ -72,7 +77,14 @@ func (m *Manager) takeOver(last location) (tookOver bool) {
 	return len(m.mounted) > 0
 }
 
-func (s *sandbox) adopt() (err error) {
+// drainedName is kept by a server that has answered every request that it read.
+// Its successor then needs no resend, which older kernels lack.
+const drainedName = "drained"
+
+// NoteDrained tells the next server that HandOver has finished.
+func (m *Manager) NoteDrained() { m.Keeper.Keep(drainedName, syscall.Stdin) } // any descriptor will do
+
+func (s *sandbox) adopt(drained bool) (err error) {
 	var adopted []*fs.View
 	for _, recorded := range s.record().Views {
 		fd, inherited := s.m.Inherited[recorded.Path]
@@ -80,6 +92,9 @@ func (s *sandbox) adopt() (err error) {
 			continue
 		}
 		f, failed := s.open()
+		if failed == nil && !drained {
+			failed = fs.Resend(fd)
+		}
 		var v *fs.View
 		if failed == nil {
 			v, failed = f.views.Adopt(recorded.Config, recorded.GitDir, fd)

@@ -20,7 +20,8 @@ const (
 
 	// helloTimeout is how long a supervisor may take to hand over. One that was
 	// killed in the middle of an invalidation keeps its socket and never answers.
-	helloTimeout = 2 * time.Second
+	// Giving up on one that is only slow would cost every caller its mount.
+	helloTimeout = 5 * time.Second
 
 	partsPerWrite = 128 // of at most 300 bytes each
 )
@@ -73,7 +74,9 @@ func (l *Link) collect() error {
 			l.wire, l.pid = w, int(p.id)
 			return w.SetReadDeadline(time.Time{})
 		}
-		l.kept[p.name] = p.fd
+		if p.verb == verbKeep {
+			l.kept[p.name] = p.fd
+		}
 	}
 }
 

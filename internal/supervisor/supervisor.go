@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,6 +33,10 @@ const (
 	minLifetime  = 2 * time.Second
 	maxFailures  = 10
 	startTimeout = 20 * time.Second
+
+	// backOff is added to the pause before a start by each failure, so that a
+	// passing shortage of memory or processes does not use up all the attempts.
+	backOff = 30 * time.Millisecond
 )
 
 // Self is the running executable, even if its file has since been replaced.
@@ -43,19 +48,49 @@ type supervisor struct {
 	kept       map[string]*descriptor
 }
 
-// Run supervises the servers that connect to l, and starts the next with the
-// command that server makes of an executable. It returns when there is nothing
+// Config is what a supervisor needs to know of what it supervises.
+type Config struct {
+	// Server returns the command that starts a server from an executable.
+	Server func(executable string) *exec.Cmd
+	// Abandon fails the requests on a descriptor that no server will answer. A
+	// write can be waiting for one, and a process cannot exit before its writes.
+	Abandon func(fd int)
+}
+
+// Run supervises the servers that connect to l. It returns when there is nothing
 // left to keep, or no server will stay up.
-func Run(l *net.UnixListener, server func(executable string) *exec.Cmd) error {
+func Run(l *net.UnixListener, c Config) error {
 	s := &supervisor{executable: Self, kept: map[string]*descriptor{}}
+	err := s.run(l, c.Server)
+	if err != nil {
+		_ = l.Close() // the next server must not wait for us
+		s.abandon(c.Abandon)
+	}
+	return err
+}
+
+func (s *supervisor) abandon(fail func(fd int)) {
+	for _, d := range s.kept {
+		if d.writing.Load() > 0 {
+			go fail(d.fd)
+		}
+	}
+	deadline := time.Now().Add(minLifetime)
+	for _, d := range s.kept {
+		for d.writing.Load() > 0 && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func (s *supervisor) run(l *net.UnixListener, server func(executable string) *exec.Cmd) error {
 	connections := make(chan *net.UnixConn)
 	go func() {
 		for c, err := l.AcceptUnix(); err == nil; c, err = l.AcceptUnix() {
 			connections <- c
 		}
 	}()
-	var last child
-	for failures := 0; failures < maxFailures; last = start(server(s.executable)) {
+	for last, failures := (child{}), 0; ; last = start(server(s.executable)) {
 		select {
 		case c := <-connections:
 			peer, _ := socket.Peer(c)
@@ -72,8 +107,11 @@ func Run(l *net.UnixListener, server func(executable string) *exec.Cmd) error {
 		case <-time.After(startTimeout):
 			return fmt.Errorf("no server started within %v; closing the mounts", startTimeout)
 		}
+		if failures == maxFailures {
+			return fmt.Errorf("the server failed %d times in a row; closing the mounts", maxFailures)
+		}
+		time.Sleep(time.Duration(max(failures-1, 0)) * backOff)
 	}
-	return fmt.Errorf("the server failed %d times in a row; closing the mounts", maxFailures)
 }
 
 type child struct {
@@ -146,7 +184,11 @@ func (s *supervisor) handle(w *wire, p packet) {
 		if f == nil {
 			f = &descriptor{fd: -1}
 		}
-		f.writes.Go(func() { _ = w.send(f.write(p)) }) // a write can wait for the server
+		f.writing.Add(1)
+		f.writes.Go(func() { // a write can wait for the server
+			defer f.writing.Add(-1)
+			_ = w.send(f.write(p))
+		})
 	case verbSucceed:
 		s.executable = p.name
 	case verbQuit:
@@ -157,8 +199,9 @@ func (s *supervisor) handle(w *wire, p packet) {
 // A descriptor is not an os.File, which would join Go's poller and be woken by
 // every FUSE request.
 type descriptor struct {
-	fd     int
-	writes sync.WaitGroup
+	fd      int
+	writes  sync.WaitGroup
+	writing atomic.Int32 // counts the writes
 }
 
 func (d *descriptor) close() {

@@ -1,0 +1,130 @@
+package gitwt
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Git syncs neither refs nor loose objects by default, so after a power cut a
+// ref can be empty, or lead to an object that is. Most of its commands then die.
+
+// RefNames lists the refs under some prefixes, without reading their objects.
+func (r *Repo) RefNames(patterns ...Ref) ([]string, error) {
+	refs, err := r.rawRefs(patterns)
+	names := make([]string, 0, len(refs))
+	for ref := range refs {
+		names = append(names, string(ref))
+	}
+	return names, err
+}
+
+func (r *Repo) rawRefs(patterns []Ref) (Refs, error) {
+	args := []string{"for-each-ref", "--format=%(objectname) %(refname)"}
+	for _, p := range patterns {
+		if p != "" {
+			args = append(args, string(p))
+		}
+	}
+	out, err := r.Output(args...)
+	refs := Refs{}
+	for line := range strings.Lines(out) {
+		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		refs[Ref(name)] = OID(id)
+	}
+	return refs, err
+}
+
+// SoundRefs returns those of some refs whose objects git can read.
+func (r *Repo) SoundRefs(patterns ...Ref) (Refs, error) {
+	refs, err := r.rawRefs(patterns)
+	if err != nil || len(refs) == 0 {
+		return refs, err
+	}
+	var ids []OID
+	for _, id := range refs {
+		ids = append(ids, id)
+	}
+	sound, err := r.readable(ids)
+	for ref, id := range refs {
+		if !sound[id] {
+			delete(refs, ref)
+		}
+	}
+	return refs, err
+}
+
+func (r *Repo) readable(ids []OID) (map[OID]bool, error) {
+	var input strings.Builder
+	for _, id := range ids {
+		input.WriteString(string(id) + "\n")
+	}
+	out, err := r.Input(input.String()).Output("cat-file", "--batch-check=%(objectname) %(objectsize)")
+	sound := map[OID]bool{}
+	for line := range strings.Lines(out) {
+		id, size, _ := strings.Cut(strings.TrimSpace(line), " ")
+		sound[OID(id)] = size != "missing"
+	}
+	return sound, err
+}
+
+// BrokenRefs returns the loose refs at or under prefix that are not among sound.
+func (r *Repo) BrokenRefs(prefix Ref, sound Refs) (broken []Ref) {
+	_ = filepath.WalkDir(r.Path(string(prefix)), func(path string, e fs.DirEntry, err error) error { // there may be none
+		ref := Ref(strings.TrimPrefix(path, r.CommonDir+"/"))
+		if err == nil && e.Type().IsRegular() && ref.Valid() && sound[ref] == "" && !r.resolves(ref) {
+			broken = append(broken, ref)
+		}
+		return err
+	})
+	return broken
+}
+
+// resolves reports false only if git has run, and has found nothing behind ref.
+func (r *Repo) resolves(ref Ref) bool {
+	return ExitStatus(r.Run("cat-file", "-t", string(ref))) <= 0
+}
+
+// ReplaceRef sets a ref that is broken or missing, or with no id deletes it.
+func (r *Repo) ReplaceRef(ref Ref, id OID) error {
+	if len(r.BrokenRefs(ref, nil)) > 0 {
+		if err := os.Remove(r.Path(string(ref))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if id == "" {
+		return nil
+	}
+	return r.UpdateRefs("repair", RefUpdate{Ref: ref, New: id, Force: true})
+}
+
+// HasCheckout returns an error if a commit's tree, or anything in it, is
+// missing. What a partial clone has been promised counts as there.
+func (r *Repo) HasCheckout(commit OID) error {
+	return r.Run("rev-list", "--quiet", "--objects", "--no-walk", "--missing=allow-promisor", string(commit), "--")
+}
+
+// IsOn reports whether the worktree's HEAD names a branch.
+func (w Worktree) IsOn(branch Ref) bool { return w.Registered() && w.Repo.branchIn(w.Admin) == branch }
+
+// LastTip returns the newest commit in a branch's reflog that git still has, or otherwise.
+func (w Worktree) LastTip(branch Ref, otherwise OID) OID {
+	reflog, err := os.ReadFile(w.Repo.Path("logs", string(branch)))
+	if err != nil {
+		reflog, _ = os.ReadFile(filepath.Join(w.Admin, "logs/HEAD")) // deleting a branch deletes its own
+	}
+	for _, id := range slices.Backward(ReflogEntries(string(reflog))) {
+		if w.Repo.HasCheckout(id) == nil {
+			return id
+		}
+	}
+	return otherwise
+}
+
+// CheckIndex returns an error if git cannot read the worktree's index.
+func (w Worktree) CheckIndex() error {
+	return w.Git().With("-c", "core.fsmonitor=").Run("ls-files", "--unmerged")
+}
