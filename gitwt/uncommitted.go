@@ -2,6 +2,7 @@ package gitwt
 
 import (
 	"fmt"
+	"os"
 	"strings"
 )
 
@@ -88,9 +89,20 @@ func (u *Uncommitted) stage(path, mode, id string, stage int) {
 	}
 }
 
-// Stage makes the same changes to the worktree's index. Its files must have them already.
-func (w Worktree) Stage(u *Uncommitted) error {
-	git := w.In(w.Top).Env("GIT_LITERAL_PATHSPECS=1")
+// inNew runs git at the top of a worktree or submodule that no agent has been in yet.
+func inNew(top string) Git {
+	return Git{}.With("-C", top, "-c", "core.hooksPath="+os.DevNull).Env("GIT_LITERAL_PATHSPECS=1")
+}
+
+// CheckOutHead moves the new submodule at top to the commit that the changes are to.
+func (u *Uncommitted) CheckOutHead(top string) error {
+	return inNew(top).Run("checkout", "--quiet", "--detach", "--no-recurse-submodules", string(u.Head))
+}
+
+// Stage makes the same changes to the index of the new worktree at top. Its
+// files must have them already.
+func (u *Uncommitted) Stage(top string) error {
+	git := inNew(top)
 	if u.removals.Len() > 0 {
 		if err := git.Input(u.removals.String()+u.additions.String()).Run("update-index", "-z", "--index-info"); err != nil {
 			return err

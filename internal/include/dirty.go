@@ -24,11 +24,11 @@ type Mirror struct {
 	// Op has all that was changed, for the kernel to forget.
 	Op overlay.Op
 
-	repositories map[string]bool
+	listed map[string]bool // true for a directory that is wanted whole
 }
 
-// Copy mirrors files, and the whole of each directory whose path ends in a slash.
-func (m *Mirror) Copy(paths []string) error {
+// Copy mirrors files below dir, and the whole of each directory whose path ends in a slash.
+func (m *Mirror) Copy(dir string, paths []string) error {
 	top, err := openTop(m.Top)
 	if err != nil {
 		return err
@@ -37,10 +37,10 @@ func (m *Mirror) Copy(paths []string) error {
 	m.Op.UID, m.Op.GID = m.Tree.Base().UID, m.Tree.Base().GID
 	defer func() { m.Op.Bytes = nil }()
 	var leaves []string
-	m.repositories = map[string]bool{}
+	m.listed = map[string]bool{}
 	for _, name := range paths {
-		leaf, whole := strings.CutSuffix(name, "/")
-		m.repositories[leaf], leaves = whole || m.repositories[leaf], append(leaves, leaf)
+		leaf, whole := path.Join(dir, name), strings.HasSuffix(name, "/")
+		m.listed[leaf], leaves = whole || m.listed[leaf], append(leaves, leaf)
 	}
 	return m.mirrorAll(site{top, overlay.Root, ""}, selectionOf(leaves).children, false)
 }
@@ -60,7 +60,7 @@ func (m *Mirror) mirror(in site, want *selection, whole bool) error {
 	if err != nil && !vanished(err) {
 		return fmt.Errorf("copy %q: %w", name, err)
 	}
-	isRepository, listed := m.repositories[name]
+	isRepository, listed := m.listed[name]
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR && (whole || isRepository || !want.whole()):
 		return m.mirrorDir(in, want, &st, whole || isRepository)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,6 +80,12 @@ func (s *Snapshots) open() (err error) {
 	}
 	if s.record, _, err = recordTable.Get(s.Journal, ""); err != nil {
 		return err
+	}
+	files, _ := os.ReadDir(s.Dir) // there may be none
+	for _, f := range files {
+		if strings.HasPrefix(f.Name(), ".") { // half written
+			_ = os.Remove(filepath.Join(s.Dir, f.Name()))
+		}
 	}
 	if len(s.record.Pending) > 0 {
 		err = s.store(s.record)

@@ -2,6 +2,7 @@ package include
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -71,9 +72,27 @@ func (j junction) parent() overlay.Parent {
 	return p
 }
 
+// placementFor sums up all that a placed stack depends on besides the snapshot.
+// Commits that differ only in the contents of sources have the same.
+func (s *Snapshots) placementFor(req *Request, junctions []junction) string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, req.Base.UID, req.Base.GID, req.Base.Umask, req.Dirty, s.Repo.ExcludesStamp(req.Config))
+	for _, j := range junctions {
+		fmt.Fprintf(sum, "%q %d %d\n", j.path, j.id, j.dir.Subdirs)
+		for i := range j.dir.Entries {
+			if e := &j.dir.Entries[i]; e.Name == ignoreFile {
+				fmt.Fprintf(sum, "%d %q %q\n", e.Kind, e.OID, e.Source)
+			} else if j.staged.child(e.Name) != nil {
+				fmt.Fprintf(sum, "%q\n", e.Name)
+			}
+		}
+	}
+	return string(sum.Sum(nil))
+}
+
 // place makes the placed stack the one that req needs.
 func (s *Snapshots) place(req *Request, junctions []junction) error {
-	want := fmt.Sprintf("%x %o %t %s", req.Base.Root.Key, req.Base.Umask, req.Dirty, s.Repo.ExcludesStamp(req.Config))
+	want := s.placementFor(req, junctions)
 	if s.record.Placement == want && s.Layers.Has(s.record.Placed) {
 		return nil
 	}

@@ -2,14 +2,11 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"os"
 	"time"
 
-	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/include"
-	"github.com/wtfs-dev/wtfs/internal/text"
 )
 
 // includes gives new sandboxes the files that .worktreeinclude names.
@@ -75,6 +72,12 @@ func (in *includes) seedFor(call *api.Call, s *sandbox, set settings, req api.Ne
 	return s.update(func(r *record) { r.Base.Mtimes, r.Base.Shared = true, seed.Shared })
 }
 
+// held reports whether there may be a snapshot to expire.
+func (in *includes) held() bool {
+	_, err := os.Lstat(in.snapshots.Dir)
+	return err == nil
+}
+
 // expire frees the snapshot if the main checkout no longer asks for one, or no
 // sandbox has been made for a period.
 func (in *includes) expire(period time.Duration) error {
@@ -82,39 +85,4 @@ func (in *includes) expire(period time.Duration) error {
 		period = 0
 	}
 	return in.snapshots.Expire(period)
-}
-
-// bringUncommitted copies the caller's uncommitted state into a new, mounted sandbox.
-func (s *sandbox) bringUncommitted(call *api.Call) error {
-	u, err := s.readUncommitted(call)
-	if err != nil {
-		return err
-	}
-	if len(u.Submodules) > 0 {
-		return api.Refused.Errorf("--dirty cannot bring changes to a submodule (%s); commit them first", text.List(u.Submodules, 5))
-	}
-	f := s.files.Load()
-	// Another checkout's times say nothing of the output that was included.
-	m := include.Mirror{Tree: f.tree, Top: call.Top, KeepTimes: call.Top == s.m.includes.top(call)}
-	err = m.Copy(u.Paths)
-	f.views.Invalidate(&m.Op)
-	if err = errors.Join(err, f.views.ReleaseOrphans()); err != nil {
-		return err
-	}
-	return s.worktree().Stage(u)
-}
-
-func (s *sandbox) readUncommitted(call *api.Call) (*gitwt.Uncommitted, error) {
-	if s.m.usersCheckout(call) == "" {
-		return nil, api.Usage.Errorf("--dirty copies the checkout that you are in; go to one that is not a sandbox, or pass -C DIR")
-	}
-	// The sandbox would have the operation's files, and commit them without its parents or its remaining steps.
-	if operation := (gitwt.Worktree{Repo: s.m.Repo, Admin: call.GitDir}).Operation(); operation != "" && operation != "bisect" {
-		return nil, api.Refused.Errorf("%s has a %s in progress, which --dirty cannot bring; finish it or abort it first", call.Top, operation)
-	}
-	u, err := gitwt.ReadUncommitted(call.Top)
-	if err == nil && u.Head != s.record().Base.Commit {
-		err = fmt.Errorf("the uncommitted changes in %s are to another commit than the sandbox's; run this again, without --from", call.Top)
-	}
-	return u, err
 }

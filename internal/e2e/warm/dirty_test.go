@@ -73,3 +73,17 @@ func TestDirtyTakesTheWorktreeThatItIsRunIn(t *testing.T) {
 	r.Run(other, "wtfs", "new", "a", "--dirty")
 	rig.Equal(t, "the build", rebuilt(r, "a"), "src/a.o app int X; int b; int c;")
 }
+
+func TestDirtyBringsWhatIsInSubmodules(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sh(r.Dir, "git clone -q . ../module; git submodule -q add ../module module; git commit -qm module")
+	r.Sh(r.Dir+"/module", "git rm -q src/b.c; git commit -qm moved; echo staged >README; git add README; echo edit >src/a.c; echo new >new")
+	dir := r.Sandbox("a", "--dirty")
+	rig.Equal(t, "status", status(r, dir), status(r, r.Dir))
+	rig.Equal(t, "the submodule", gitState(r, dir+"/module"), gitState(r, r.Dir+"/module"))
+	sameTree(t, dir+"/module", r.Dir+"/module", withModes)
+
+	r.Sh(r.Dir, "git submodule -q add ../module second")
+	r.Fails(3, "commit its addition", "new", "b", "--dirty")
+}

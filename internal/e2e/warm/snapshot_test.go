@@ -201,3 +201,22 @@ func TestGitDoesNotLookInsideAnIncludedDirectory(t *testing.T) {
 		}
 	})
 }
+
+func TestFilesBesideSourcesArePlacedAgainOnlyIfTheTreesShapeChanges(t *testing.T) {
+	r := including(t, "*.o")
+	r.Sh(r.Dir, "echo x | tee src/a.o src/lib/c.o")
+	runs := spyOnGit(r)
+	for i, step := range []struct {
+		change     string
+		placements int
+	}{
+		{"", 1},
+		{"wtfs daemon stop --force", 1},
+		{"echo edit >src/new; mv src/new src/a.c; git commit -qam edit", 1},
+		{"mkdir src/early; touch src/early/x; git add -A; git commit -qm add", 2},
+	} {
+		r.Sh(r.Dir, step.change)
+		sameTree(t, r.Sandbox(fmt.Sprint("s", i)), r.Dir, withAll)
+		rig.Equal(t, "placements after "+step.change, runs("check-ignore"), step.placements)
+	}
+}
