@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/wtfs-dev/wtfs/internal/api"
@@ -53,21 +54,25 @@ func ReadEvent(r io.Reader) (e Event, err error) {
 // Creates reports whether e asks for a worktree, and not for the removal of one.
 func (e Event) Creates() bool { return e.Kind == createEvent }
 
-// A Connector returns a client for the repository that a directory is in.
-type Connector func(dir string) (*api.Client, error)
+// A Hook answers events. Any directory that it is told of may have gone.
+type Hook struct {
+	// Connect returns a client for the repository that a directory is in.
+	Connect func(dir string) (*api.Client, error)
+	Project string // where Claude Code was started, if that is known
+	Dir     string // where the hook was
+}
 
-// Create makes the sandbox that e asks for, or reopens it. If e's directory
-// leads to no repository, the fallbacks are tried in turn.
-func Create(ctx context.Context, connect Connector, e Event, fallbacks ...string) (api.Sandbox, error) {
+// Create makes the sandbox that e asks for, or reopens it.
+func (h Hook) Create(ctx context.Context, e Event) (api.Sandbox, error) {
 	var first error
-	for _, dir := range append(leads(e.Cwd), fallbacks...) {
-		c, err := connect(dir)
+	for _, dir := range h.leads(e.Cwd) {
+		c, err := h.Connect(dir)
 		if err == nil {
 			return api.New.Call(ctx, c, api.NewRequest{Name: sandboxName(e.Name), Temporary: true, ForAgent: true})
 		}
 		first = cmp.Or(first, err)
 	}
-	return api.Sandbox{}, first
+	return api.Sandbox{}, cmp.Or(first, api.Usage.Errorf("the event has no cwd; pass -C DIR"))
 }
 
 // sandboxName returns name if a sandbox can have it. Otherwise it returns what
@@ -84,13 +89,13 @@ func sandboxName(name string) string {
 
 // Remove retires the sandbox at e's path. It fails if anything is left there,
 // since Claude Code takes success to mean that the directory has gone.
-func Remove(ctx context.Context, connect Connector, e Event, fallbacks ...string) (api.Outcome, error) {
+func (h Hook) Remove(ctx context.Context, e Event) (api.Outcome, error) {
 	path := filepath.Clean(e.Path)
 	if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
 		path = filepath.Join(parent, filepath.Base(path))
 	}
-	for _, dir := range append(append(leads(path), leads(e.Cwd)...), fallbacks...) {
-		if c, err := connect(dir); err == nil && !c.Unused() {
+	for _, dir := range h.leads(path, e.Cwd) {
+		if c, err := h.Connect(dir); err == nil && !c.Unused() {
 			if outcome, err := api.Retire.Call(ctx, c, api.RetireRequest{Path: path}); err != nil || outcome.Name != "" {
 				return outcome, err
 			}
@@ -102,22 +107,26 @@ func Remove(ctx context.Context, connect Connector, e Event, fallbacks ...string
 	return api.Outcome{Action: api.WasRemoved, Reason: "no sandbox is there"}, nil
 }
 
-// leads returns directories that may be in the repository that dir is or was
-// in, the likeliest first. A sandbox's directory goes when it is parked.
-func leads(dir string) (dirs []string) {
-	if !filepath.IsAbs(dir) {
-		return nil
-	}
-	dirs, dir = []string{dir}, filepath.Clean(dir)
-	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-		return dirs
-	}
-	for above := dir; above != "/"; above = filepath.Dir(above) {
-		if checkout, isRoot := strings.CutSuffix(above, ".wtfs"); isRoot {
-			return append(dirs, checkout)
+// leads returns directories that may be in the repository that paths are or
+// were in, the likeliest first. What is left above a path comes late, since it
+// may be in another repository, such as one of dotfiles.
+func (h Hook) leads(paths ...string) []string {
+	var likely, above []string
+	for _, path := range paths {
+		if filepath.IsAbs(path) {
+			likely, above = append(likely, path, checkoutBeside(path)), append(above, nearestExisting(path))
 		}
 	}
-	return append(dirs, nearestExisting(dir))
+	return slices.DeleteFunc(slices.Concat(likely, []string{h.Project}, above, []string{h.Dir}), func(dir string) bool { return dir == "" })
+}
+
+// checkoutBeside returns the checkout whose default root has path in it, or "".
+// A sandbox's own directory goes when it is parked.
+func checkoutBeside(path string) string {
+	if i := strings.LastIndex(path, ".wtfs/"); i >= 0 {
+		return path[:i]
+	}
+	return ""
 }
 
 func nearestExisting(dir string) string {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strings"
@@ -69,22 +70,18 @@ func (a *app) hookClaude(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	here := proc.Cwd(os.Getpid())
-	var fallbacks []string
-	for _, dir := range [...]string{a.dir, os.Getenv("CLAUDE_PROJECT_DIR"), here} {
-		if dir != "" {
-			fallbacks = append(fallbacks, dir)
-		}
+	hook := claude.Hook{
+		Connect: func(dir string) (*api.Client, error) { return daemon.Connect(dir, a.stderr, a.notices()) },
+		Project: cmp.Or(a.dir, os.Getenv("CLAUDE_PROJECT_DIR")), Dir: proc.Cwd(os.Getpid()),
 	}
-	connect := func(dir string) (*api.Client, error) { return daemon.Connect(dir, a.stderr, a.notices()) }
 	if event.Creates() {
-		s, err := claude.Create(ctx, connect, event, fallbacks...)
+		s, err := hook.Create(ctx, event)
 		if err != nil {
 			return err
 		}
 		return showPath(a, s, s.Path)
 	}
-	outcome, err := claude.Remove(ctx, connect, event, fallbacks...)
+	outcome, err := hook.Remove(ctx, event)
 	if err != nil {
 		return err
 	}

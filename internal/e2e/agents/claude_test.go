@@ -123,13 +123,17 @@ func TestHookFindsTheRepositoryWhenDirectoriesHaveGone(t *testing.T) {
 	rig.Equal(t, "create from the hook's own directory", hook(r, r.Dir, createEvent(r.Base+"/elsewhere/gone", "b")).Stdout, r.Base+"/elsewhere/b\n")
 	c := mustHook(r, createEvent(r.Dir, "c"))
 
-	rig.Equal(t, "remove from inside", hook(r, a, removeEvent("/gone", a)).Code, 0)
+	rig.Equal(t, "remove from inside, and create from where that was",
+		r.Run(a, "sh", "-ec", `echo "$1" | wtfs hook claude; test ! -e "$3"; echo "$2" | wtfs hook claude`, "sh", removeEvent("/gone", a), createEvent(r.Dir, "a"), a), a)
+	mustHook(r, removeEvent("/gone", a))
 	r.KillDaemon()
 	mustHook(r, removeEvent("/gone", c))
 	r.WTFS("daemon", "stop")
 	r.Setenv("CLAUDE_PROJECT_DIR", r.Dir)
 	mustHook(r, removeEvent("/gone", r.Base+"/elsewhere/b"))
 	rig.Equal(t, "sandboxes left", len(r.States()), 0)
+	r.Git(r.Base, "init", "-q", "dotfiles")
+	rig.Equal(t, "below another repository", mustHook(r, createEvent(r.Base+"/dotfiles/gone", "a")), a)
 }
 
 func TestHookTakesAnyName(t *testing.T) {
