@@ -153,14 +153,26 @@ func (c Config) MayDecrypt() bool { return len(c.under("filter.")) > len(c.under
 // prints them. One that is unspecified is empty.
 type attributes struct{ text, crlf, eol, ident, filter, encoding string }
 
-// checkAttributes asks git about paths, with the attributes files in the index.
-func (w workshop) checkAttributes(files []file) (map[string]attributes, error) {
-	var paths strings.Builder
-	for _, f := range files {
-		paths.WriteString(f.path + "\x00")
+// attributeBatch is how many paths git is asked about at once, to bound the memory of its answer.
+const attributeBatch = 100_000
+
+// checkAttributes passes each file to use with what the attributes files in the index give it.
+func (w workshop) checkAttributes(files []file, use func(file, attributes)) error {
+	for batch := range slices.Chunk(files, attributeBatch) {
+		var paths strings.Builder
+		for _, f := range batch {
+			paths.WriteString(f.path + "\x00")
+		}
+		out, err := w.Input(paths.String()).Output("check-attr", "--cached", "--all", "-z", "--stdin")
+		if err != nil {
+			return err
+		}
+		found := parseAttributes(out)
+		for _, f := range batch {
+			use(f, found[f.path])
+		}
 	}
-	out, err := w.Input(paths.String()).Output("check-attr", "--cached", "--all", "-z", "--stdin")
-	return parseAttributes(out), err
+	return nil
 }
 
 func parseAttributes(out string) map[string]attributes {

@@ -1,6 +1,7 @@
 package gitwt
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -175,5 +176,13 @@ func TestTextAutoAsksGitOnlyAboutWhatIsNew(t *testing.T) {
 	}
 	if got := f.sh("grep -oE 'check-attr|restore' trace"); got != "check-attr" {
 		t.Errorf("git ran %q, want one check-attr, for the .gitignore", got)
+	}
+}
+
+func TestTreeTooDeep(t *testing.T) {
+	f := newFixture(t, `git init -q && printf 'commit refs/heads/deep\ncommitter T <t@example.com> 0 +0000\ndata 0\nM 644 inline %sf\ndata 0\n' `+
+		strings.Repeat("d/", MaxDepth+1)+` | git fast-import --quiet`)
+	if _, err := f.Manifest(f.request("deep")); !errors.Is(err, errTooDeep) {
+		t.Errorf("got %v, want %v", err, errTooDeep)
 	}
 }

@@ -20,10 +20,9 @@ type deriver struct {
 	*job
 	rules
 
-	drafts        []*draft
-	ruleFiles     []file // the .gitattributes of the directories that were visited
-	unsure        []file // for git to give the attributes of
-	replacedFiles []file
+	drafts    []*draft
+	ruleFiles []file // the .gitattributes of the directories that were visited
+	unsure    []file // for git to give the attributes of
 }
 
 // A scope is the attributes files above a directory.
@@ -38,7 +37,7 @@ func (j *job) derive(root *manifest.Dir) (*manifest.Dir, error) {
 	if err != nil || top == nil {
 		return root, err
 	}
-	if len(v.unsure)+len(v.replacedFiles) > 0 {
+	if len(v.unsure) > 0 {
 		if err := j.inWorkshop(v.settle); err != nil {
 			return nil, err
 		}
@@ -116,9 +115,7 @@ func (v *deriver) visitFiles(x *draft, prefix string, r reach) {
 		if e.Source = inBlob; e.Kind == manifest.Symlink && v.plainLinks {
 			e.Kind = manifest.PlainLink
 		}
-		if v.isReplaced(e) {
-			v.replacedFiles = append(v.replacedFiles, file{prefix + e.Name, e})
-		} else if isRegular(e.Kind) && (r == convertsOnCheckout || r == convertsOnAdd && e.Name == ".gitignore") {
+		if v.isReplaced(e) || isRegular(e.Kind) && (r == convertsOnCheckout || r == convertsOnAdd && e.Name == ".gitignore") {
 			v.unsure = append(v.unsure, file{prefix + e.Name, e})
 		}
 	}
@@ -127,41 +124,42 @@ func (v *deriver) visitFiles(x *draft, prefix string, r reach) {
 // A conversion is a file that git may change on its way to the disk.
 type conversion struct {
 	file
-	name string // among the converted files; a hash of all that decides its bytes
+	name   string // among the converted files; a hash of all that decides its bytes
+	filter string
 }
 
 // settle has git say which files may convert, and convert those that it has not before.
 func (v *deriver) settle(w workshop) error {
 	w.Git = w.With("-c", "core.sparseCheckout=false")
-	files := slices.Concat(v.unsure, v.replacedFiles)
 	if err := w.stage(v.ruleFiles); err != nil {
 		return err
 	}
-	found, err := w.checkAttributes(files)
+	var (
+		fresh       []conversion
+		ignoreFiles []file
+	)
+	err := w.checkAttributes(v.unsure, func(f file, a attributes) {
+		if f.Name == ".gitignore" && f.Size <= smallBlob && v.convertsOnAdd(a) {
+			ignoreFiles = append(ignoreFiles, f)
+		}
+		if v.mayConvertOnCheckout(a) || v.isReplaced(f.Entry) {
+			if c := (conversion{f, v.nameOf(f, a), a.filter}); !v.adopt(c) {
+				fresh = append(fresh, c)
+			}
+		}
+	})
 	if err != nil {
 		return err
 	}
-	var fresh []conversion
-	for _, f := range files {
-		a := found[f.path]
-		if !v.mayConvertOnCheckout(a) && !v.isReplaced(f.Entry) {
-			continue
-		}
-		if c := (conversion{f, v.nameOf(f, a)}); !v.adopt(c) {
-			fresh = append(fresh, c)
-		}
-	}
-	if err := v.checkTrust(fresh, found); err != nil {
+	if err := v.checkTrust(fresh); err != nil {
 		return err
 	}
 	if err := v.convert(w, fresh); err != nil {
 		return err
 	}
-	for _, f := range files {
-		if f.Name == ".gitignore" && f.Size <= smallBlob && v.convertsOnAdd(found[f.path]) {
-			if err := v.noteIgnoreID(f.Entry); err != nil {
-				return err
-			}
+	for _, f := range ignoreFiles {
+		if err := v.noteIgnoreID(f.Entry); err != nil {
+			return err
 		}
 	}
 	return v.converted.syncNames()
@@ -169,8 +167,8 @@ func (v *deriver) settle(w workshop) error {
 
 // checkTrust keeps a confined agent's own files from a filter, which runs among
 // them unconfined and may well run one. Git LFS runs none.
-func (v *deriver) checkTrust(fresh []conversion, found map[string]attributes) error {
-	i := slices.IndexFunc(fresh, func(c conversion) bool { name := found[c.path].filter; return name != "lfs" && v.filters[name] != "" })
+func (v *deriver) checkTrust(fresh []conversion) error {
+	i := slices.IndexFunc(fresh, func(c conversion) bool { return c.filter != "lfs" && v.filters[c.filter] != "" })
 	if !v.Untrusted || i < 0 {
 		return nil
 	}
@@ -178,7 +176,7 @@ func (v *deriver) checkTrust(fresh []conversion, found map[string]attributes) er
 		return err
 	}
 	return fmt.Errorf("%q needs the filter %q, which runs unconfined; from under 'wtfs run', start from a commit that the main checkout has, or use 'wtfs fork'",
-		fresh[i].path, found[fresh[i].path].filter)
+		fresh[i].path, fresh[i].filter)
 }
 
 func (v *deriver) nameOf(f file, a attributes) string {

@@ -27,7 +27,7 @@ type Stat struct {
 type Index struct {
 	Root    *manifest.Dir
 	RootIno uint64 // an entry's inode number is its directory's plus its offset
-	Tree    OID // Populate fills it in
+	Tree    OID    // Populate fills it in
 	Stat    func(ino uint64, e *manifest.Entry) Stat
 	DirSize int64
 

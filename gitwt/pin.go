@@ -51,8 +51,11 @@ func (o OID) Valid() bool {
 	return (len(o) == 40 || len(o) == 64) && strings.Trim(string(o), "0123456789abcdef") == "" && strings.Trim(string(o), "0") != ""
 }
 
+// durably runs git so that a power cut leaves no empty object, on which gc would fail.
+func (r *Repo) durably() Git { return r.With("-c", "core.fsync=loose-object") }
+
 func (w Worktree) stagedTree(dir string) (OID, error) {
-	git := w.Repo.With("-c", "core.fsmonitor=").Env("GIT_INDEX_FILE=" + filepath.Join(dir, "index"))
+	git := w.Repo.durably().With("-c", "core.fsmonitor=").Env("GIT_INDEX_FILE=" + filepath.Join(dir, "index"))
 	// Holding the lock makes write-tree fail, so it works on a link to the index.
 	scratch := filepath.Join(dir, "index.keepsake")
 	_ = os.Remove(scratch)
@@ -71,7 +74,7 @@ func (w Worktree) stagedTree(dir string) (OID, error) {
 		}
 	}
 	slices.Sort(listing)
-	tree, err := w.Repo.Input(strings.Join(slices.Compact(listing), "")).Line("mktree", "--missing")
+	tree, err := w.Repo.durably().Input(strings.Join(slices.Compact(listing), "")).Line("mktree", "--missing")
 	return OID(tree), err
 }
 
@@ -89,6 +92,6 @@ func (r *Repo) commitOver(tree OID, names []string) (OID, error) {
 			args = append(args, "-p", id)
 		}
 	}
-	id, err := r.Env("GIT_AUTHOR_NAME=wtfs", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=wtfs", "GIT_COMMITTER_EMAIL=").Line(args...)
+	id, err := r.durably().Env("GIT_AUTHOR_NAME=wtfs", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=wtfs", "GIT_COMMITTER_EMAIL=").Line(args...)
 	return OID(id), err
 }

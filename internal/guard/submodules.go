@@ -59,12 +59,25 @@ func (g *Guard) publishSubmodules() (err error) {
 		objects := func() error {
 			return mirror.Copy(g.admin, g.private, dir, func(name string) bool { return leadsToObjects(name[len(dir)+1:]) })
 		}
-		err = errors.Join(err, g.admin.MakeDir(dir), objects(),
+		err = errors.Join(err, g.admin.MakeDir(dir), g.describeSubmodule(dir), objects(),
 			mirror.Copy(g.admin, g.private, dir, func(name string) bool { return isSubmoduleState(name[len(dir)+1:]) }),
 			g.publishSteeringRefs(dir),
 			objects()) // those that the state has come to name meanwhile
 	}
 	return err
+}
+
+// describeSubmodule gives a submodule that the agent has cloned the least config
+// with which git can read it, and so find the work in it.
+func (g *Guard) describeSubmodule(dir string) error {
+	if _, err := g.admin.Lstat(dir + "/config"); err == nil {
+		return nil
+	}
+	config := "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = " + g.repo.ObjectFormat + "\n"
+	if _, err := g.private.Lstat(dir + "/reftable"); err == nil {
+		config += "\trefstorage = reftable\n"
+	}
+	return g.admin.Put(dir+"/config", config, 0o666)
 }
 
 func leadsToObjects(name string) bool {
@@ -79,7 +92,7 @@ func isSubmoduleState(name string) bool {
 	if top == "modules" || steers(name) || strings.HasSuffix(name, ".lock") {
 		return false
 	}
-	return gitwt.IsState(name) || slices.Contains([]string{"HEAD", "packed-refs", "shallow", "refs", "logs"}, top)
+	return gitwt.IsState(name) || slices.Contains([]string{"HEAD", "packed-refs", "shallow", "refs", "logs", "reftable"}, top)
 }
 
 // publishSteeringRefs writes out refs such as refs/heads/config, which are not

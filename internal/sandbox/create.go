@@ -188,7 +188,7 @@ func (s *sandbox) build(call *api.Call, req api.NewRequest, o origin) error {
 	var g errgroup.Group
 	g.Go(func() error { return s.createRefs(o.checkout.Commit) })
 	g.Go(func() error { return s.m.Repo.UseSandboxSettings(o.git, gitwt.SandboxSettings(fs.MonitorFile)) })
-	err := s.m.includes.seed(call, s, o.settings)
+	err := s.m.includes.seedFor(call, s, o.settings, req)
 	if err == nil {
 		_, err = s.open()
 	}

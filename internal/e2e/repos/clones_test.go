@@ -85,3 +85,10 @@ func TestTreesThatGitRefuses(t *testing.T) {
 	}
 	rig.Equal(t, "sandboxes", len(r.States()), 0)
 }
+
+func TestPostCheckoutHookInTheConfig(t *testing.T) {
+	t.Parallel()
+	r := rig.NewestGit(t)
+	script(r, r.Base, `start repo && git config hook.note.event post-checkout && git config hook.note.command 'echo >hook.o'`)
+	rig.Contains(t, "what the hook was told", rig.Read(t, newAndCompare(r, "a")+"/hook.o"), r.Git(r.Dir, "rev-parse", "HEAD")+" 1")
+}

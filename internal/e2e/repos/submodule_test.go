@@ -103,3 +103,17 @@ func TestAgentsSubmoduleConfigStaysInside(t *testing.T) {
 	rig.Equal(t, "its branches", strings.Join(strings.Fields(r.Git(sandbox+"/vendor/lib", "for-each-ref", "--format=%(refname:short)", "refs/heads")), " "),
 		"config hooks/config main")
 }
+
+func TestSubmoduleThatAnAgentClones(t *testing.T) {
+	t.Parallel()
+	rig.EachGit(t, func(_ *testing.T, r *rig.Repo) {
+		r.Setenv("GIT_DEFAULT_REF_FORMAT", "reftable") // older gits ignore it
+		script(r, r.Base, `(start lib --object-format=sha256) && start repo --object-format=sha256
+			git submodule -q add "$B/lib" lib && save && git submodule -q deinit lib`)
+		r.Sandbox("a")
+		r.WTFS("run", "a", "--", "git", "submodule", "-q", "update", "--init")
+		r.WTFS("run", "a", "--", "sh", "-ec", "git -C lib commit -q --allow-empty -m more && git commit -qam update")
+		r.WTFS("merge", "a", "--no-gate")
+		r.Fails(3, `has 1 commit in submodule "lib"`, "rm", "a")
+	})
+}
