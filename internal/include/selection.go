@@ -102,7 +102,8 @@ func (s *Snapshots) included(top string) ([]*selection, error) {
 	return intersect(selectionOf(ignored).children, selectionOf(matched).children), nil
 }
 
-// readPatterns decodes UTF-16, as PowerShell writes it: git would match nothing, silently.
+// readPatterns converts UTF-16, as PowerShell writes it, and lines that end in CR
+// alone. Git would match nothing, silently.
 func readPatterns(name string) ([]byte, error) {
 	if info, err := os.Stat(name); err != nil {
 		return nil, err
@@ -117,6 +118,9 @@ func readPatterns(name string) ([]byte, error) {
 	patterns, err := io.ReadAll(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
 	if err == nil && bytes.IndexByte(patterns, 0) >= 0 {
 		err = fmt.Errorf("%s has NUL bytes, so it is not UTF-8", name)
+	}
+	if bytes.IndexByte(patterns, '\n') < 0 {
+		patterns = bytes.ReplaceAll(patterns, []byte("\r"), []byte("\n"))
 	}
 	return patterns, err
 }

@@ -105,7 +105,9 @@ func (s *Snapshots) indexFile(id overlay.StackID) string {
 
 // loadIndex leaves s.index nil if it is lost. The next refresh then starts afresh.
 func (s *Snapshots) loadIndex() {
-	if s.index == nil && s.Layers.Has(s.record.Stack) {
+	if !s.Layers.Has(s.record.Stack) {
+		s.index = nil
+	} else if s.index == nil {
 		s.index = load[*entry](s.indexFile(s.record.Stack))
 	}
 }

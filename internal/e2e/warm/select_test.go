@@ -48,7 +48,7 @@ func TestPatternsAsEditorsSaveThem(t *testing.T) {
 	r.Sh(r.Dir, "echo secret >.env; mkdir é; echo x >é/x")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(".env\r\né/\r\n")
 	rig.Must(t, err)
-	for name, patterns := range map[string]string{"crlf": ".env\r\né/\r\n", "bom": "\ufeff.env\né/", "blank": "\n\n.env  \r\n\r\né/\r", "utf16": utf16} {
+	for name, patterns := range map[string]string{"crlf": ".env\r\né/\r\n", "cr": ".env\ré/\r", "bom": "\ufeff.env\né/", "blank": "\n\n.env  \r\n\r\né/\r", "utf16": utf16} {
 		rig.Write(t, r.Dir+"/.worktreeinclude", patterns)
 		sameLines(t, name, untracked(r, r.Sandbox(name)), []string{".env", "é/x"})
 	}
@@ -86,6 +86,7 @@ func TestWhatTheCommitTracksWinsAndWhatItDoesNotIgnoreStaysOut(t *testing.T) {
 	sameLines(t, "included", untracked(r, dir), []string{"deps/m.js", "new/keep"})
 	rig.Equal(t, "tracked files", r.Sh(dir, "cat deps/tracked out conf.o/x"), "old\na file")
 	rig.Equal(t, "status", status(r, dir), "")
+	r.WTFS("fsck")
 	r.WTFS("rm", "a")
 
 	r.Sh(r.Dir, "mkdir -p .git/info; echo .env >>.git/info/exclude")

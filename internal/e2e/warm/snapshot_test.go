@@ -34,6 +34,7 @@ func TestSnapshotIsSharedAndRefreshedByDifference(t *testing.T) {
 
 	purge(r, "a", "b", "c", "d")
 	awaitStored(r, 201)
+	r.WTFS("fsck")
 	r.Sh(r.Dir, "rm .worktreeinclude")
 	rig.Equal(t, "deps without patterns", rig.Exists(r.Sandbox("f")+"/deps"), false)
 	sameTree(t, r.WTFS("path", "e")+"/deps", r.Dir+"/deps", withAll)
@@ -68,6 +69,7 @@ func TestRandomChangesAllArriveAndNothingPilesUp(t *testing.T) {
 		}
 	}
 	sameLines(t, "an early sandbox", describe(t, r.WTFS("path", "s3"), withAll), kept)
+	r.WTFS("fsck")
 	purge(r, "s3")
 	awaitStored(r, len(strings.Fields(r.Sh(r.Dir, "find deps src/ -type f -size +0 ! -name '*.c'"))))
 	rig.Eventually(t, "the old layers to go", func() bool {
@@ -157,6 +159,7 @@ func TestAKilledRefreshIsNeverUsedAndLeavesNothing(t *testing.T) {
 	t.Logf("killed with %d of %d files copied", storedFiles(r)-10, files)
 	sameTree(t, r.Sandbox("b")+"/deps", r.Dir+"/deps", withAll)
 	awaitStored(r, files+10)
+	r.WTFS("fsck")
 }
 
 func TestALostIndexCostsOnlyACopy(t *testing.T) {
