@@ -45,7 +45,7 @@ func SandboxSettings(monitorFile string) string {
 	allowRemote = true
 [index]
 	threads = true
-`, Quote(chooseToken+`; exec cat 2>/dev/null "`+monitorFile+`$t" #`))
+`, Quote(chooseToken+`; f="`+monitorFile+`$t"; `+doubtGitmodules+`; exec cat 2>/dev/null "$f" #`))
 }
 
 // chooseToken sets t to the monitor's token, or to an unknown one, which makes
@@ -55,6 +55,10 @@ func SandboxSettings(monitorFile string) string {
 // The shell's read drops the NULs between git's arguments.
 const chooseToken = `t=$2; read -r c 2>/dev/null </proc/$PPID/cmdline; case ${c:-diff} in *gitdiff|*--cached*|*--staged*) ;; ` +
 	`*diff*) case $(git version) in *\ 2.3?.*|*\ 2.4[01].*|*\ 2.42.0*) t=scan;; esac;; esac`
+
+// doubtGitmodules adds .gitmodules to the answer for 'git mv' and 'git rm'. They
+// edit it after they have asked, and would not stage what the monitor vouches for.
+const doubtGitmodules = `case $c in *mv*|*rm*) [ -e .gitmodules ] && { cat 2>/dev/null "$f" && printf '.gitmodules\0'; exit; };; esac`
 
 // UseSandboxSettings makes git read settings in every sandbox and nowhere else.
 func (r *Repo) UseSandboxSettings(config Config, settings string) error {
@@ -88,6 +92,15 @@ func (r *Repo) editConfig(args ...string) (err error) {
 		time.Sleep(50 * time.Millisecond)
 	}
 	return err
+}
+
+// unset removes a setting from a config file, if it is there.
+func (r *Repo) unset(file, key string) error {
+	const notThere = 5
+	if err := r.Run("config", "--file", file, "--unset-all", key); ExitStatus(err) != notThere {
+		return err
+	}
+	return nil
 }
 
 // Exclude makes git ignore the directory at a path relative to a worktree's top.

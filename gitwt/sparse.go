@@ -41,9 +41,7 @@ func (j *job) inheritSettings(dir string) error {
 	}
 	for _, key := range [...]string{"core.bare", "core.worktree"} {
 		if _, set := j.Config.Lookup(key); set && err == nil {
-			if err = j.repo.Run("config", "--file", name, "--unset-all", key); ExitStatus(err) == 5 { // it was not there
-				err = nil
-			}
+			err = j.repo.unset(name, key)
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package gitwt
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -106,4 +107,42 @@ func (w Worktree) unsharedCommits(parent Worktree) (int, error) {
 	const clockSkew = 24 * 60 * 60
 	found, err := withoutFiles(Git{}, parent.Admin).Output(append(args, "--ignore-submodules=none", fmt.Sprint("--max-age=", max(0, oldest-clockSkew)))...)
 	return min(len(found), 1), err
+}
+
+// Submodules returns, by the path of its files, the path of each submodule's
+// git dir in the worktree's.
+func (w Worktree) Submodules() (map[string]string, error) {
+	dirs := map[string]string{}
+	if len(modulesIn(w.Admin)) == 0 {
+		return dirs, nil
+	}
+	links, err := w.gitlinks()
+	for _, path := range links.paths {
+		dir := "modules/" + links.names[path]
+		if links.names[path] == "" || !w.submodule(dir).Registered() {
+			continue
+		}
+		nested, err := w.submodule(dir).Submodules()
+		if err != nil {
+			return nil, err
+		}
+		dirs[path] = dir
+		for below, nestedDir := range nested {
+			dirs[path+"/"+below] = dir + "/" + nestedDir
+		}
+	}
+	return dirs, err
+}
+
+// UntieSubmodules removes the core.worktree that git gives a submodule when it
+// clones or moves it. That path is wrong in any other view, and in a fork leads
+// to another sandbox's files. Without it, git goes by where the .git file is.
+func (w Worktree) UntieSubmodules() (err error) {
+	for _, dir := range modulesIn(w.Admin) {
+		name := filepath.Join(w.Admin, dir, "config")
+		if config, _ := os.ReadFile(name); strings.Contains(string(config), "\tworktree = ") {
+			err = errors.Join(err, w.Repo.unset(name, "core.worktree"))
+		}
+	}
+	return err
 }

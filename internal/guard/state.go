@@ -21,6 +21,7 @@ func (g *Guard) load() error {
 	}
 	g.adopt(head.Ref)
 	err = errors.Join(
+		g.Worktree.UntieSubmodules(),
 		mirror.Copy(g.private, g.admin, ".", func(name string) bool { return gitwt.IsState(name) && !g.keepsOwn(name) }),
 		g.private.MakeDir("refs"),
 		g.borrowObjects(),
