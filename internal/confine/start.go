@@ -8,15 +8,17 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// StageCommand, as the first argument of this executable, must lead to Stage.
+// StageCommand is the first argument of this executable that must lead to Stage.
 const StageCommand = "__confine"
 
 // outputDelay is how long output is awaited from what the program left running.
@@ -133,20 +135,17 @@ func allIDs(file string) (ids []syscall.SysProcIDMap) {
 	return ids
 }
 
-// inheritedFiles keeps their finalizers from closing them.
-var inheritedFiles []*os.File
-
-// inherited returns the descriptors from 3 up that the program is to inherit,
-// such as make's job server, as far as the first gap. The stage's takes the gap.
-func inherited() (files []*os.File) {
+// inherited has the descriptors from 3 up that the program is to inherit, such
+// as make's job server, as far as the first gap. The stage's takes the gap. They
+// are found once and kept, so that no finalizer closes them.
+var inherited = sync.OnceValue(func() (files []*os.File) {
 	for fd := uintptr(3); ; fd++ {
 		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
-			return files
+			return slices.Clip(files)
 		}
 		files = append(files, os.NewFile(fd, "inherited"))
-		inheritedFiles = files
 	}
-}
+})
 
 // instruct returns when the stage has become the program, or has failed to.
 func instruct(stage *os.File, o order) error {

@@ -19,6 +19,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -151,8 +152,9 @@ func (g *Guard) Leave() error {
 	if err := g.sync(); err != nil {
 		return err
 	}
-	if g.deepened() {
-		return nil
+	if deepened := g.deepened(); deepened || g.ledger.Deepened {
+		g.ledger.Deepened, g.ledger.dirty = deepened, true
+		return g.ledger.save()
 	}
 	// Reflogs that only the agent had would come to name pruned commits.
 	return errors.Join(g.dropPublishedObjects(), g.private.RemoveAll("logs/refs/heads"), g.private.RemoveAll("logs/refs/remotes"))
@@ -165,7 +167,8 @@ func (g *Guard) prepare() error {
 		g.private.MakeDir(DoorDir),
 		g.private.Put("objects/info/alternates", "../../repo/objects\n", 0o666),
 		g.ensureConfig())
-	for _, name := range [...]string{"shallow", "info/exclude", "info/attributes", "info/grafts"} {
+	err = errors.Join(err, g.loadShallow())
+	for _, name := range [...]string{"info/exclude", "info/attributes", "info/grafts"} {
 		err = errors.Join(err, mirror.CopyFile(g.private, g.common, name))
 	}
 	if _, has := g.common.Lstat("git-crypt"); has == nil && !g.Container {
@@ -180,6 +183,19 @@ func (g *Guard) prepare() error {
 		}
 		return path.Base(name) != "objects", nil
 	}))
+}
+
+// loadShallow gives the agent the repository's shallow boundary. If it has made
+// one of its own it keeps that too, since it still has the commits.
+func (g *Guard) loadShallow() error {
+	if g.ledger.Deepened {
+		ours, _ := g.common.Text("shallow")
+		theirs, _ := g.private.Text("shallow")
+		if ids := slices.Compact(slices.Sorted(strings.FieldsSeq(ours + theirs))); len(ids) > 0 {
+			return g.private.Put("shallow", strings.Join(ids, "\n")+"\n", 0o666)
+		}
+	}
+	return mirror.CopyFile(g.private, g.common, "shallow")
 }
 
 // DoorDir is the directory in the private dir where wtfs looks for its socket.

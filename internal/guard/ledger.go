@@ -20,6 +20,8 @@ type ledger struct {
 	// Owned has the refs, besides its branch, that the sandbox may move: those
 	// that it made, or had checked out when a hold began.
 	Owned map[gitwt.Ref]bool
+	// Deepened says that the last hold ended with a shallow boundary of the agent's own.
+	Deepened bool
 	// Config is the stamp of the agent's config and hooks, and their sources.
 	Config gitwt.Stamp
 

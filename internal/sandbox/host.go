@@ -91,7 +91,7 @@ func (h host) Lost(v *fs.View) {
 		}
 		err := errors.Join(v.Close(), h.forgetView(v.Config))
 		if r := h.record(); v.Kind == fs.Public && r.Phase == mounted && r.Hold == nil {
-			return errors.Join(err, h.detach(true), h.enter(parked))
+			return errors.Join(err, h.detach(), h.enter(parked))
 		}
 		return err
 	})

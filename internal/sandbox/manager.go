@@ -101,7 +101,7 @@ func (m *Manager) Close() error {
 		if s.op.TryLock() { // a call that has outstayed the daemon is recovered from later
 			defer s.op.Unlock()
 		}
-		return s.detach(true)
+		return s.detach()
 	})
 	m.runtime.remove()
 	return m.closeStorage()

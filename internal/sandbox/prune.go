@@ -36,7 +36,7 @@ func (m *Manager) sweep(dryRun bool) (outcomes []api.Outcome, err error) {
 	m.sweeping.Lock()
 	defer m.sweeping.Unlock()
 	m.sweepWanted.Store(false)
-	if len(m.sandboxes()) == 0 {
+	if len(m.sandboxes()) == 0 && !m.includes.held() {
 		return nil, nil
 	}
 	set, err := m.settings()
@@ -123,6 +123,7 @@ func (m *Manager) expire(set settings, dryRun bool) (outcomes []api.Outcome, err
 	if dryRun {
 		return outcomes, err
 	}
+	err = errors.Join(err, m.includes.expire(set.period))
 	names, failed := m.purgeWorthless(m.lowDisk())
 	for _, name := range names {
 		outcomes = append(outcomes, api.Outcome{Name: name, Action: api.WasPurged, Reason: "it had no work, and the disk is low"})

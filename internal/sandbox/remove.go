@@ -94,7 +94,7 @@ const (
 // keeps them alive goes.
 func (s *sandbox) finishRemoval() error {
 	w := s.worktree()
-	if err := s.detach(true); err != nil {
+	if err := s.detach(); err != nil {
 		return err
 	}
 	if w.Registered() {

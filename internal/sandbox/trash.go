@@ -160,7 +160,7 @@ func (s *sandbox) destroy() error {
 		return err
 	}
 	defer s.m.unname(s)
-	if err := s.detach(true); err != nil {
+	if err := s.detach(); err != nil {
 		return err
 	}
 	s.files.Store(nil)

@@ -74,7 +74,7 @@ func (s *sandbox) vacate(call *api.Call, force bool) error {
 			return err
 		}
 	}
-	return s.detach(true)
+	return s.detach()
 }
 
 // CheckUnused refuses if stopping the daemon would pull a sandbox from under somebody.

@@ -179,16 +179,16 @@ func (s *sandbox) mount() error {
 	return s.enter(mounted)
 }
 
-// detach unmounts all of the sandbox's views, and leaves its phase alone. A hold
-// by 'wtfs run' ends with them.
-func (s *sandbox) detach(force bool) error {
+// detach unmounts all of the sandbox's views, in use or not, and leaves its
+// phase alone. A hold ends with them.
+func (s *sandbox) detach() error {
 	f := s.files.Load()
 	if f == nil {
 		return nil
 	}
 	for _, recorded := range slices.Backward(s.record().Views) {
 		if v := f.views.View(recorded.Kind); v != nil {
-			if err := s.unmountView(v, force); err != nil {
+			if err := s.unmountView(v, true); err != nil {
 				return err
 			}
 		}

@@ -60,10 +60,10 @@ func TestMissingUserAllowOtherIsExplained(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	// This fusermount3 refuses as the real one does without the line in /etc/fuse.conf.
-	real := r.Sh(r.Base, "command -v fusermount3")
+	installed := r.Sh(r.Base, "command -v fusermount3")
 	rig.Write(t, r.Base+"/bin/fusermount3", `#!/bin/sh
 case $2 in *allow_other*) echo "fusermount3: option allow_other only allowed if 'user_allow_other' is set in /etc/fuse.conf" >&2; exit 1; esac
-exec `+real+` "$@"`)
+exec `+installed+` "$@"`)
 	rig.Must(t, os.Chmod(r.Base+"/bin/fusermount3", 0o755))
 	r.Setenv("PATH", r.Base+"/bin:"+r.Sh(r.Base, `echo "$PATH"`))
 

@@ -162,3 +162,13 @@ func TestAnAgentThatWrecksItsGitDirLosesNothingPublished(t *testing.T) {
 	rig.Equal(t, "outside", r.Sh(path, "git log -1 --format=%s; git status --porcelain; git branch -r"), "kept\n  origin/main")
 	rig.Equal(t, "at the next run", agent(r, "a", "git log -1 --format=%s; git status --porcelain"), "kept")
 }
+
+func TestAShallowFetchStaysPrivateFromOneRunToTheNext(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sandbox("a")
+	r.Sh(r.Base, "git init -q home/far; cd home/far; for i in 1 2; do git commit -q --allow-empty -m $i; done")
+	agent(r, "a", "git fetch -q --depth=1 file://$HOME/far main:far")
+	rig.Equal(t, "at the next run", agent(r, "a", "git log --format=%s far; git branch again far"), "2")
+	rig.Equal(t, "the repository", r.Sh(r.Dir, "git fsck --no-dangling --connectivity-only; git branch --format='%(refname:short)'"), "main\ntask/a")
+}

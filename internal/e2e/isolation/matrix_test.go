@@ -37,10 +37,8 @@ func fingerprint(t *testing.T, dir string) string {
 }
 
 // hold starts an agent that does nothing until it is killed.
-func hold(r *rig.Repo, name string) *rig.Process {
-	p := r.Start(r.Dir, "wtfs", "run", name, "--", "sh", "-c", "echo holding; exec sleep 600")
-	p.Await(r.T, "holding")
-	return p
+func hold(r *rig.Repo, name string) {
+	r.Start(r.Dir, "wtfs", "run", name, "--", "sh", "-c", "echo holding; exec sleep 600").Await(r.T, "holding")
 }
 
 const allowed syscall.Errno = 0
