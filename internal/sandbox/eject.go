@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/guard"
@@ -95,9 +96,12 @@ func (s *sandbox) eject(call *api.Call) (api.Outcome, error) {
 		return api.Outcome{Name: r.Name, Action: api.WasPurged, Reason: "it had been removed, and had no work"}, s.destroy()
 	}
 	w := plain.For(s.worktree(), fingerprint(fmt.Sprint(r.ID, r.Created.UnixNano())))
-	if !w.InPlace() {
+	// This process must not open a file in a mount of its own: Go would poll it
+	// without yielding its thread, and a collection would then stop the server.
+	inPlace := func() bool { return s.view(fs.Public) == nil && w.InPlace() }
+	if !inPlace() {
 		if err := s.copyOut(call, w); err != nil {
-			if !w.InPlace() && r.Phase == mounted {
+			if !inPlace() && r.Phase == mounted {
 				err = errors.Join(err, s.mount())
 			}
 			return api.Outcome{}, err

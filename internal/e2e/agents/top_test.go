@@ -17,9 +17,10 @@ func (term terminal) tmux(args ...string) string {
 	return term.Run(term.Base, append([]string{"tmux", "-u", "-f", "/dev/null", "-S", term.Base + "/tmux"}, args...)...)
 }
 
-// await returns the screen once it has all of parts.
-func (term terminal) await(parts ...string) (screen string) {
+// await returns when the screen has had each of parts.
+func (term terminal) await(parts ...string) {
 	term.T.Helper()
+	var screen string
 	defer func() {
 		if term.T.Failed() {
 			term.T.Logf("the screen:\n%s", screen)
@@ -31,7 +32,6 @@ func (term terminal) await(parts ...string) (screen string) {
 			return strings.Contains(screen, part)
 		})
 	}
-	return screen
 }
 
 func TestTopFollowsSandboxesAndShowsTheirTextAsText(t *testing.T) {
