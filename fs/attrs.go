@@ -30,7 +30,7 @@ func (v *View) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut)
 	if v.Kind != Container {
 		a.UID, a.GID = optional(in.GetUID()), optional(in.GetGID())
 	}
-	status := v.change(change{InHeader: &in.InHeader, operation: attrOperation(in)}, func(op *overlay.Op) error {
+	status := v.monitored(change{InHeader: &in.InHeader, operation: attrOperation(in)}, func(op *overlay.Op) error {
 		return v.tree.SetAttrs(op, overlay.NodeID(in.NodeId), a)
 	})
 	if !status.Ok() {

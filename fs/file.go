@@ -76,7 +76,7 @@ func readText(text []byte, in *fuse.ReadIn) fuse.ReadResult {
 
 // Write writes to a file.
 func (v *View) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	return uint32(len(data)), v.change(change{InHeader: &in.InHeader, operation: "write", open: true}, func(op *overlay.Op) error {
+	return uint32(len(data)), v.monitored(change{InHeader: &in.InHeader, operation: "write", open: true}, func(op *overlay.Op) error {
 		return v.tree.Write(op, overlay.NodeID(in.NodeId), data, int64(in.Offset), in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0)
 	})
 }
@@ -88,7 +88,7 @@ func (v *View) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (
 
 // Fallocate allocates, zeroes or punches a range of a file.
 func (v *View) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	return v.change(change{InHeader: &in.InHeader, operation: "fallocate", open: true}, func(op *overlay.Op) error {
+	return v.monitored(change{InHeader: &in.InHeader, operation: "fallocate", open: true}, func(op *overlay.Op) error {
 		return v.tree.Allocate(op, overlay.NodeID(in.NodeId), in.Mode, overlay.Range{Offset: int64(in.Offset), Length: int64(in.Length)})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -47,6 +48,12 @@ func (v *View) ask(question string, out *fuse.EntryOut) fuse.Status {
 		v.group.host.RefsChanged()
 	}
 	return fuse.ENOENT
+}
+
+// monitored is change, for a request whose effect git must see however long it takes.
+func (v *View) monitored(c change, apply func(*overlay.Op) error) fuse.Status {
+	defer v.tree.Answered(time.Now())
+	return v.change(c, apply)
 }
 
 func (v *View) changedSince(token string) []byte {

@@ -14,7 +14,7 @@ func (v *View) addName(c change, out *fuse.EntryOut, add func(*overlay.Op) error
 	if isQuestion(c.link()) {
 		return fuse.EPERM
 	}
-	return v.change(c, func(op *overlay.Op) error {
+	return v.monitored(c, func(op *overlay.Op) error {
 		op.Born = func(a overlay.Attr) { v.fillEntry(a, out) }
 		return add(op)
 	})
@@ -65,13 +65,13 @@ func (v *View) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.E
 // Unlink removes a name.
 func (v *View) Unlink(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.Status {
 	c := change{InHeader: h, operation: "unlink", name: name}
-	return v.change(c, func(op *overlay.Op) error { return v.tree.Remove(op, c.link(), false) })
+	return v.monitored(c, func(op *overlay.Op) error { return v.tree.Remove(op, c.link(), false) })
 }
 
 // Rmdir removes an empty directory.
 func (v *View) Rmdir(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.Status {
 	c := change{InHeader: h, operation: "rmdir", name: name}
-	return v.change(c, func(op *overlay.Op) error { return v.tree.Remove(op, c.link(), true) })
+	return v.monitored(c, func(op *overlay.Op) error { return v.tree.Remove(op, c.link(), true) })
 }
 
 // Rename is renameat2.
@@ -81,7 +81,7 @@ func (v *View) Rename(_ <-chan struct{}, in *fuse.RenameIn, from, to string) fus
 	if isQuestion(target) {
 		return fuse.EPERM
 	}
-	return v.change(c, func(op *overlay.Op) error {
+	return v.monitored(c, func(op *overlay.Op) error {
 		err := v.tree.Rename(op, c.link(), target, in.Flags)
 		if err == nil && in.NodeId != in.Newdir {
 			v.relist(target)

@@ -22,6 +22,7 @@ func (t *Tree) Activity(token string, since time.Time) (changes []Change, next s
 	}
 	recent, next, until, layers := slices.Clone(m.changes[start:]), m.token(len(m.changes)), m.started, t.layers
 	t.mu.Unlock()
+	recent = slices.DeleteFunc(recent, func(c Change) bool { return c.repeat })
 	if token == "" && since.Before(until) {
 		changes, err = t.recall(layers, since, until)
 	}

@@ -3,6 +3,7 @@ package overlay
 import (
 	"crypto/rand"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,8 @@ type Change struct {
 	Path string // from the root; "" means that anything may have changed
 	Verb Verb
 	Time time.Time
+
+	repeat bool // of an earlier report; see Answered
 }
 
 // A monitor remembers a Tree's recent changes, for as long as the Tree is open.
@@ -107,6 +110,29 @@ func (t *Tree) ChangedSince(token string) (paths []string, next string, known bo
 	return slices.Compact(paths), m.token(settled), true
 }
 
+// Answered tells the monitor that the kernel is about to hear of a change that
+// began at start. If that has taken much of settleTime, those who were told of
+// the change may have seen no sign of it, so it is reported again.
+func (t *Tree) Answered(start time.Time) {
+	if time.Since(start) < coalesceTime {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, now := &t.monitor, time.Now()
+	since := start.Add(-coalesceTime) // an earlier report may have stood for it
+	from := sort.Search(len(m.changes), func(i int) bool { return !m.changes[i].Time.Before(since) })
+	if from == 0 && m.first > 0 {
+		m.add(Change{Time: now, repeat: true})
+		return
+	}
+	for _, c := range m.changes[from:] {
+		if !c.repeat {
+			m.add(Change{Path: c.Path, Time: now, repeat: true})
+		}
+	}
+}
+
 // Version returns a number that grows with every change to t.
 func (t *Tree) Version() uint64 {
 	t.mu.Lock()
@@ -128,7 +154,7 @@ func sinceStart() time.Duration { return time.Since(processStart) + coalesceTime
 // log reports a change to a name. A name whose path cannot be read stands for all.
 func (x *txn) log(verb Verb, l Link) {
 	if path, reachable := x.t.path(l); reachable {
-		x.changes = append(x.changes, Change{path, verb, x.now})
+		x.changes = append(x.changes, Change{Path: path, Verb: verb, Time: x.now})
 	}
 }
 
@@ -159,10 +185,10 @@ func (x *txn) logMove(n *node, from, to Link) {
 		switch {
 		case !reachable:
 		case !complete || path == "":
-			x.changes = append(x.changes, Change{path, Moved, x.now}, Change{"", Moved, x.now})
+			x.changes = append(x.changes, Change{Path: path, Verb: Moved, Time: x.now}, Change{Path: "", Verb: Moved, Time: x.now})
 		default:
 			for _, rest := range below {
-				x.changes = append(x.changes, Change{path + rest, Moved, x.now})
+				x.changes = append(x.changes, Change{Path: path + rest, Verb: Moved, Time: x.now})
 			}
 		}
 	}

@@ -105,7 +105,7 @@ func (m *model) compareTrees(t *rapid.T) {
 }
 
 func (m *model) compareGit(t *rapid.T) {
-	const script = "git rev-parse HEAD; git status --porcelain=v2 2>&1"
+	const script = "git rev-parse HEAD; git diff HEAD --name-status; git status --porcelain=v2"
 	want := m.must(t, m.plain, "sh", "-ec", script)
 	for _, dir := range slices.Backward(m.mounts()) {
 		if got := m.must(t, dir, "sh", "-ec", script); got != want {

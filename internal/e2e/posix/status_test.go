@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -185,4 +186,27 @@ func watchOpens(t *testing.T, dirs ...string) func() string {
 		events += string(buf[:max(n, 0)])
 		return events
 	}
+}
+
+// Until a write is answered the kernel shows the old attributes, so a git that
+// looks meanwhile takes the file for unchanged. Stopping the supervisor holds up
+// the write's invalidation of a view, for longer than reports are repeated.
+func TestStatusSeesAWriteThatWasSlowToReturn(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	top := r.Sandbox("s")
+	git := func(args ...string) string { return r.Git(top, args...) }
+	r.Sh(top, "ls; cat README "+r.WTFS("view", "s")+"/README; stat README") // so that git asks the daemon nothing
+	supervisor := r.Daemon().SupervisorPID
+	rig.Must(t, unix.Kill(supervisor, unix.SIGSTOP))
+	resume := func() { _ = unix.Kill(supervisor, unix.SIGCONT) }
+	defer resume()
+	defer time.AfterFunc(20*time.Second, resume).Stop()
+
+	writer := r.Start(top, "sh", "-c", "printf READ 1<>README")
+	rig.Eventually(t, "the write to be journalled", func() bool { return strings.Contains(r.WTFS("log", "s"), "README") })
+	rig.Settle(t, top, git)
+	resume()
+	rig.Equal(t, "the writer's exit status", writer.Wait(), 0)
+	rig.Equal(t, "status", git("status", "--porcelain"), " M README")
 }
