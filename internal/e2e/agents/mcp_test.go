@@ -125,6 +125,7 @@ func TestMCPUnderRunChangesOnlyItsOwnSandbox(t *testing.T) {
 	for _, tool := range []string{"merge", "checkpoint", "unmount", "view"} {
 		s.fails("refused:", tool, theirs)
 	}
+	s.fails("refused:", "new", args{"name": "another"})
 	s.fails("refused:", "rm", args{"name": "theirs", "force": true})
 	s.fails("refused:", "merge", args{"name": "mine", "no_gate": true})
 	rig.Equal(t, "commits on main", r.Git(r.Dir, "rev-list", "--count", "main"), "1")
