@@ -123,7 +123,7 @@ func (t *Tree) addFiles(files map[string]NodeID, l Link) error {
 		return nil //nolint:nilerr // it does not
 	}
 	add := func(path string, n *node) bool {
-		if n.isFile() && !n.isGitFile() {
+		if n.isFile() && !n.pointsAtGitDir() {
 			files[path] = n.ID
 		}
 		return true

@@ -55,7 +55,11 @@ func (n *node) isDir() bool { return n.Mode&syscall.S_IFMT == syscall.S_IFDIR }
 
 func (n *node) isFile() bool { return n.Mode&syscall.S_IFMT == syscall.S_IFREG }
 
-func (n *node) isGitFile() bool { return n.base != nil && n.base.Kind == manifest.GitFile }
+func (n *node) pointsAtGitDir() bool { return n.base != nil && n.base.Kind == manifest.GitFile }
+
+// isGitFile reports whether n is the top ".git" file, which nobody may change.
+// Git removes and rewrites those of submodules, which are then ordinary files.
+func (n *node) isGitFile() bool { return n.pointsAtGitDir() && n.base.Source == "" }
 
 func (n *node) content() journal.Content { return journal.Content{Layer: n.home, Node: n.ID} }
 
@@ -63,8 +67,8 @@ func (n *node) content() journal.Content { return journal.Content{Layer: n.home,
 type Attr struct {
 	*journal.Node
 
-	// GitFile marks a ".git" file, which has no bytes here and cannot be
-	// changed. It points at the view's git dir, joined with GitSubdir.
+	// GitFile marks a ".git" file, which has no bytes here until it is
+	// rewritten. It points at the view's git dir, joined with GitSubdir.
 	GitFile   bool
 	GitSubdir string
 
@@ -72,7 +76,7 @@ type Attr struct {
 }
 
 func (n *node) attr() Attr {
-	if n.isGitFile() {
+	if n.pointsAtGitDir() {
 		return Attr{Node: &n.Node, GitFile: true, GitSubdir: n.base.Source}
 	}
 	return Attr{Node: &n.Node, home: n.home}

@@ -63,7 +63,7 @@ func (t *Tree) changeContents(op *Op, id NodeID, c contentChange) error {
 	switch {
 	case err != nil:
 		return err
-	case old.isGitFile():
+	case old.isGitFile(), old.pointsAtGitDir() && (c.apply != nil || c.resize(0) != 0): // a submodule's can be emptied
 		return syscall.EPERM
 	case !old.isFile():
 		return syscall.EINVAL
