@@ -210,7 +210,7 @@ func (s *sandbox) finishRestore() error {
 	} else {
 		err = restoreGit()
 	}
-	if err = errors.Join(err, s.touchSources(f, difference.Files), f.views.ReleaseOrphans()); err != nil {
+	if err = errors.Join(err, s.repointSubmodules(), s.touchSources(f, difference.Files), f.views.ReleaseOrphans()); err != nil {
 		return err
 	}
 	return s.update(func(r *record) { r.Restoring = nil })

@@ -83,7 +83,10 @@ func (s *sandbox) copyFrom(source *sandbox) error {
 	if err := f.views.ReleaseOrphans(); err != nil {
 		return err
 	}
-	return s.registerCopy(source, head)
+	if err := s.registerCopy(source, head); err != nil {
+		return err
+	}
+	return s.repointSubmodules()
 }
 
 func (s *sandbox) registerCopy(source *sandbox, head gitwt.Head) (err error) {

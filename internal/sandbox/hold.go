@@ -133,6 +133,7 @@ func (s *sandbox) beginHold(h hold, allowOther bool) error {
 		return err
 	}
 	s.applyHold()
+	s.logged(s.repointSubmodules())
 	return nil
 }
 
@@ -237,6 +238,7 @@ func (s *sandbox) endHold() error {
 		return err
 	}
 	s.applyHold()
+	s.logged(s.repointSubmodules())
 	s.m.chores.start("forget namespaces", s.m.forgetNamespaces)
 	return nil
 }
