@@ -27,9 +27,9 @@ var ErrDamaged = errors.New("the journal is damaged")
 // manifest lacks. So the files are inspected before it sees them. Commits are
 // numbered without gaps, which makes any loss show.
 type inspection struct {
-	reach    uint64   // every commit up to this one is there
-	beyond   []string // the logs that follow a gap
-	unlisted []string // the tables that were never finished, or have been replaced
+	reach    uint64         // every commit up to this one is there
+	sound    map[string]int // how many bytes of each log lead up to reach
+	unlisted []string       // the tables that were never finished, or have been replaced
 }
 
 // inspect changes nothing. If thorough, it checks every block of every table.
@@ -41,19 +41,27 @@ func inspect(dir string, thorough bool) (found inspection, err error) {
 	if err != nil {
 		return found, err
 	}
-	for i, name := range logs {
-		data, err := os.ReadFile(name)
-		if err != nil {
+	found.sound = map[string]int{}
+	for _, name := range logs {
+		commits, err := readLog(name)
+		if err != nil || commits.first > found.reach+1 {
 			return found, err
 		}
-		first, last := logRange(data)
-		if first > found.reach+1 {
-			found.beyond = logs[i:]
-			break
-		}
-		found.reach = max(found.reach, last)
+		found.reach, found.sound[name] = max(found.reach, commits.last), commits.end
 	}
 	return found, nil
+}
+
+// readLog maps the log, most of which is usually a hole.
+func readLog(name string) (logRange, error) {
+	if info, err := os.Stat(name); err != nil || info.Size() == 0 {
+		return logRange{}, err
+	}
+	f, err := z.OpenMmapFile(name, os.O_RDONLY, 0)
+	if err != nil {
+		return logRange{}, err
+	}
+	return parseLog(f.Data), f.Close(-1)
 }
 
 // checkAgainstMark tells damage from the loss of an unsynced tail.
@@ -144,20 +152,24 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// logRange returns the first and last of the commits that Badger would replay
-// from a log, or zeros.
-func logRange(data []byte) (first, last uint64) {
-	for data = data[min(len(data), logHeaderSize):]; ; {
-		value, size := logEntry(data)
+// A logRange is the commits that Badger would replay from a log. It is zero if
+// there are none.
+type logRange struct {
+	first, last uint64
+	end         int // the offset after the last
+}
+
+func parseLog(data []byte) (r logRange) {
+	for at := min(len(data), logHeaderSize); ; {
+		value, size := logEntry(data[at:])
 		if size == 0 {
-			return first, last
+			return r
 		}
-		if data[0]&bitFinTxn != 0 {
-			if last, _ = strconv.ParseUint(string(value), 10, 64); first == 0 {
-				first = last
-			}
+		if data[at]&bitFinTxn != 0 {
+			r.last, _ = strconv.ParseUint(string(value), 10, 64)
+			r.first, r.end = cmp.Or(r.first, r.last), at+size
 		}
-		data = data[size:]
+		at += size
 	}
 }
 

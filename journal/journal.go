@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -127,21 +126,26 @@ func (j *Journal) prepare() error {
 	if err != nil {
 		return err
 	}
-	names, err := files(dir, ".mem", ".vlog", ".sst")
-	for _, name := range names {
-		// A power cut can keep one log and lose the end of the one before. A kill
-		// can leave an empty one, beside which Badger fails to open. Value logs
-		// hold nothing, and opening one costs a sync.
-		info, _ := os.Stat(name)
-		empty := info != nil && info.Size() == 0
-		if empty || filepath.Ext(name) == ".vlog" || slices.Contains(found.beyond, name) || slices.Contains(found.unlisted, name) {
-			err = errors.Join(err, os.Remove(name))
-		}
-	}
-	if err != nil {
+	if err := found.tidy(dir); err != nil {
 		return err
 	}
 	return j.space.admitOpen(len(found.unlisted) > 0)
+}
+
+// tidy cuts each log to its sound part. A power cut can keep one log and lose
+// the end of the one before, and a kill can leave an empty one, beside which
+// Badger fails to open. It would also sync each log that it had to cut, and each
+// value log, which holds nothing, while every caller waits for the takeover.
+func (found inspection) tidy(dir string) error {
+	logs, err := files(dir, ".mem", ".vlog")
+	for _, name := range slices.Concat(logs, found.unlisted) {
+		if size := found.sound[name]; size > 0 {
+			err = errors.Join(err, os.Truncate(name, int64(size)))
+		} else {
+			err = errors.Join(err, os.Remove(name))
+		}
+	}
+	return err
 }
 
 // Empty reports whether nothing has ever been committed.

@@ -249,20 +249,19 @@ func FuzzDecodeEntry(f *testing.F) {
 	})
 }
 
-func FuzzLogRange(f *testing.F) {
+func FuzzParseLog(f *testing.F) {
 	j := open(f, filepath.Join(f.TempDir(), "journal"))
 	commit(f, j, 1, 3)
 	log, err := os.ReadFile(only(f, j.dir.Name(), ".mem"))
 	must(f, errors.Join(err, j.Close()))
 	log = log[:1024]
-	if first, last := logRange(log); first != 1 || last != 3 {
-		f.Fatalf("got commits %d to %d, want 1 to 3; has Badger's format changed?", first, last)
+	if r := parseLog(log); r.first != 1 || r.last != 3 {
+		f.Fatalf("got %+v, want commits 1 to 3; has Badger's format changed?", r)
 	}
 	f.Add(log)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first, last := logRange(data)
-		if f2, l2 := logRange(append(data[:len(data):len(data)], 0xff)); last != 0 && (f2 != first || l2 < last) {
-			t.Errorf("one more byte turned commits %d to %d into %d to %d", first, last, f2, l2)
+		if r := parseLog(data); parseLog(data[:r.end]) != r {
+			t.Errorf("a log with %+v has %+v when it is cut there", r, parseLog(data[:r.end]))
 		}
 	})
 }

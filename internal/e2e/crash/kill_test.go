@@ -49,12 +49,13 @@ const (
 // In some a fork, a checkpoint or a restore is under way too.
 type trial struct {
 	*testing.T
-	r        *rig.Repo
-	disaster disaster
-	disk     *disk
-	rng      *rand.Rand
-	top      string
-	workers  []*worker
+	r         *rig.Repo
+	disaster  disaster
+	disk      *disk
+	rng       *rand.Rand
+	top, view string
+	daemon    api.Daemon
+	workers   []*worker
 
 	label  string   // of the checkpoint to restore, if there is one
 	saved  [][]tree // what it may hold of each worker
@@ -76,16 +77,14 @@ func newTrial(t *testing.T, r *rig.Repo, what disaster, d *disk) *trial {
 		rig.Must(t, os.Mkdir(tr.top+"/"+w.name, 0o755))
 		tr.workers = append(tr.workers, w)
 	}
+	tr.view, tr.daemon = r.WTFS("view", "a"), r.Daemon()
 	tr.makeDurable()
 	return tr
 }
 
 func (tr *trial) run() {
 	for round := range *kills {
-		command := [...][]string{nil, {"checkpoint", "a", fmt.Sprint("c", round)}, nil, {"fork", "a", fmt.Sprint("f", round)}, {"restore", "a", tr.label}}[round%5]
-		if round%5 == 4 && tr.label == "" {
-			command = nil
-		}
+		command := tr.commandFor(round)
 		if tr.round(command); tr.Failed() {
 			tr.Fatalf("in round %d, with %q, and -seed %d", round, command, *seed)
 		}
@@ -104,8 +103,23 @@ func (tr *trial) run() {
 	}
 }
 
+// commandFor thins the commands out after the first rounds, since they are slow.
+func (tr *trial) commandFor(round int) []string {
+	switch {
+	case round >= 10 && round%10 >= 5:
+		return nil
+	case round%5 == 1:
+		return []string{"checkpoint", "a", fmt.Sprint("c", round)}
+	case round%5 == 3:
+		return []string{"fork", "a", fmt.Sprint("f", round)}
+	case round%5 == 4 && tr.label != "":
+		return []string{"restore", "a", tr.label}
+	}
+	return nil
+}
+
 func (tr *trial) round(command []string) {
-	view, daemon := tr.r.WTFS("view", "a"), tr.r.Daemon()
+	view, daemon := tr.view, tr.daemon
 	restoring := slices.Contains(command, "restore")
 	for _, w := range tr.workers {
 		w.begin()
@@ -119,7 +133,11 @@ func (tr *trial) round(command []string) {
 	var failed []error
 	var done bool
 	tr.strike(daemon, func() { done, failed = succeeded(), stop() })
-	tr.r.WTFS("list") // the next command
+	rig.Eventually(tr, "the server to die", func() bool { return !rig.Alive(daemon.PID) })
+	if tr.disaster == powerFails {
+		tr.r.WTFS("path", "a") // with no dead mount, 'daemon status' starts nothing
+	}
+	tr.daemon = tr.r.Daemon()
 
 	if tr.disaster == serverDies && !restoring {
 		tr.stalls = append(tr.stalls, slices.MaxFunc(tr.workers, func(a, b *worker) int { return int(a.stall - b.stall) }).stall)
@@ -131,15 +149,17 @@ func (tr *trial) round(command []string) {
 		}
 		tr.settle(w, view, states)
 	}
-	tr.r.WTFS("view", "a", "--close")
-	view = tr.r.WTFS("view", "a") // a new mount has nothing cached
-	for _, w := range tr.workers {
-		tr.expect(w, view, []tree{w.now}, exactly)
+	if tr.disaster == serverDies { // otherwise the mounts are new, with nothing cached
+		tr.r.WTFS("view", "a", "--close")
+		tr.r.WTFS("view", "a")
+		for _, w := range tr.workers {
+			tr.expect(w, view, []tree{w.now}, exactly)
+		}
 	}
 	if command != nil {
 		tr.checkCommand(command, done)
+		tr.r.Git(tr.top, "status", "--porcelain")
 	}
-	tr.r.Git(tr.top, "status", "--porcelain")
 }
 
 // work starts the workers, and a reader who keeps the kernel's locks in the
@@ -163,6 +183,9 @@ func (tr *trial) work(view string, write bool) (stop func() []error) {
 			}
 		})
 	}
+	if write && tr.rng.IntN(3) == 0 {
+		running.Go(func() { tr.floodJournal(&stopping) })
+	}
 	if tr.disaster == powerFails {
 		rng := rand.New(rand.NewPCG(*seed, tr.rng.Uint64()))
 		running.Go(func() {
@@ -175,6 +198,20 @@ func (tr *trial) work(view string, write bool) (stop func() []error) {
 		stopping.Store(true)
 		rig.Must(tr, background(tr, func() error { running.Wait(); return nil })())
 		return failed
+	}
+}
+
+// floodJournal makes large records, so that disasters meet Badger in the middle
+// of starting a log, of flushing one, and of compaction.
+func (tr *trial) floodJournal(stopping *atomic.Bool) {
+	for i := 0; !stopping.Load(); i++ {
+		err := unix.Setxattr(tr.top+"/README", fmt.Sprint("user.", i%2), make([]byte, 60<<10), 0)
+		if err != nil && tr.disaster == serverDies {
+			tr.Errorf("setxattr: %v", err)
+		}
+		if err != nil {
+			return
+		}
 	}
 }
 
@@ -219,7 +256,6 @@ func (tr *trial) strike(d api.Daemon, stop func()) {
 	case serverDies:
 		signal(tr, d.PID, syscall.SIGKILL)
 		stop()
-		awaitSuccessor(tr.r, d.PID)
 	case allDie:
 		signal(tr, d.SupervisorPID, syscall.SIGSTOP)
 		signal(tr, d.PID, syscall.SIGKILL)
