@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Git syncs neither refs nor loose objects by default, so after a power cut a
@@ -99,6 +102,34 @@ func (r *Repo) ReplaceRef(ref Ref, id OID) error {
 		return nil
 	}
 	return r.UpdateRefs("repair", RefUpdate{Ref: ref, New: id, Force: true})
+}
+
+// StaleLocks returns the locks from before the machine was started that are in
+// the way of a worktree, or of the refs at or under some prefixes.
+func (w Worktree) StaleLocks(refs ...Ref) (stale []string) {
+	var uptime unix.Timespec
+	if unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+		return nil
+	}
+	boot := time.Now().Add(-time.Duration(uptime.Nano()))
+	places := []string{w.Admin, w.Repo.Path("packed-refs.lock"), w.Repo.Path("reftable", "tables.list.lock")}
+	for _, ref := range refs {
+		if ref != "" {
+			places = append(places, w.Repo.Path(string(ref)), w.Repo.Path(string(ref)+".lock"))
+		}
+	}
+	for _, place := range places {
+		_ = filepath.WalkDir(place, func(path string, e fs.DirEntry, err error) error { // most are not there
+			if err != nil || !e.Type().IsRegular() || !strings.HasSuffix(path, ".lock") {
+				return err
+			}
+			if info, err := e.Info(); err == nil && info.ModTime().Before(boot) {
+				stale = append(stale, path)
+			}
+			return nil
+		})
+	}
+	return stale
 }
 
 // HasCheckout returns an error if a commit's tree, or anything in it, is

@@ -85,6 +85,22 @@ func Verify(dir string) (empty bool, err error) {
 	return found.reach == 0, cmp.Or(err, found.checkAgainstMark(dir), checkNotSalvaging(dir))
 }
 
+// Check is what Verify can do for a journal that is open.
+func (j *Journal) Check() (err error) {
+	defer func() {
+		if recover() != nil { // Badger trips over its own report of a bad block
+			err = damage("a table", errors.New("a checksum is wrong"))
+		}
+	}()
+	if _, err := os.Lstat(filepath.Join(j.dir.Name(), badger.ManifestFilename)); err != nil {
+		return damage(badger.ManifestFilename, err)
+	}
+	if err := j.db.VerifyChecksum(); err != nil {
+		return damage("a table", err)
+	}
+	return nil
+}
+
 func (found *inspection) tables(dir string, thorough bool) (err error) {
 	if found.unlisted, err = files(dir, ".sst"); err != nil {
 		return err

@@ -71,7 +71,7 @@ func (a *app) showChecked(result api.Checked, repair bool) error {
 	case left == 0:
 		lines = append(lines, fmt.Sprintf("all is well; sandboxes checked: %d", result.Sandboxes))
 	case repair:
-		lines = append(lines, text.Count(left, "fault")+" could not be repaired; copy out what you need, and 'wtfs rm --force --purge' the sandbox")
+		lines = append(lines, text.Count(left, "fault")+" could not be repaired; a sandbox that is past mending goes with 'wtfs rm --force --purge'")
 	default:
 		lines = append(lines, text.Count(left, "fault")+"; 'wtfs fsck --repair' mends what it can")
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
@@ -54,6 +55,10 @@ func (c *check) noteAll(sandbox string, faults []overlay.Fault, err error) {
 // Check compares the journal, the contents and git's entries with each other.
 // A sandbox's users wait while its files are checked.
 func (m *Manager) Check(_ *api.Call, req api.CheckRequest) (result api.Checked, err error) {
+	if err := m.Journal.Check(); err != nil { // nothing that it says can be trusted
+		what := fmt.Sprintf("%v; copy out what you can, and run 'wtfs daemon stop --force' before a repair", err)
+		return api.Checked{Faults: []api.Fault{{What: what}}}, nil
+	}
 	c := m.newCheck(req.Repair)
 	for _, s := range m.sandboxes() {
 		s.op.Lock()
@@ -85,12 +90,16 @@ func (m *Manager) mendGit() {
 		log.Print(err)
 		return
 	}
+	for _, s := range m.sandboxes() {
+		c.locks(s)
+	}
 	for _, s := range m.inPhase(mounted, parked, removed) {
 		c.refs(s, refs)
+		c.checkpoints(s, refs)
 	}
 	c.strays(refs)
 	for _, f := range c.faults {
-		log.Printf("at start: %+v", f)
+		log.Printf("at start: %s: %s (repaired: %t)", cmp.Or(f.Sandbox, "git"), f.What, f.Repaired)
 	}
 }
 
@@ -108,9 +117,11 @@ func (m *Manager) checkedRefs() (gitwt.Refs, error) {
 // sandbox needs s's op.
 func (c *check) sandbox(s *sandbox) {
 	r := s.record()
+	c.locks(s)
 	refs, err := s.m.Repo.SoundRefs(s.pins(), r.Branch)
 	if err == nil {
 		c.refs(s, refs)
+		c.checkpoints(s, refs)
 		err = c.files(s)
 	}
 	if err != nil {
@@ -162,6 +173,13 @@ func (c *check) files(s *sandbox) error {
 	return nil
 }
 
+// locks finds those that a power cut has left.
+func (c *check) locks(s *sandbox) {
+	for _, lock := range s.worktree().StaleLocks(s.pins(), s.record().Branch) {
+		c.note(s.record().Name, "the lock "+lock+" is from before the last boot", func() error { return os.Remove(lock) })
+	}
+}
+
 // refs checks those of a sandbox. Without its pin, git's gc could take its files.
 func (c *check) refs(s *sandbox, refs gitwt.Refs) {
 	r, repo, w := s.record(), s.m.Repo, s.worktree()
@@ -177,6 +195,27 @@ func (c *check) refs(s *sandbox, refs gitwt.Refs) {
 		c.note(r.Name, "its branch "+r.Branch.Branch()+" is gone", func() error {
 			return repo.ReplaceRef(r.Branch, w.LastTip(r.Branch, r.Base.Commit))
 		})
+	}
+}
+
+// checkpoints checks what git has of them. A repair keeps their files and their
+// commits, but not what was staged.
+func (c *check) checkpoints(s *sandbox, refs gitwt.Refs) {
+	r, repo := s.record(), s.m.Repo
+	for _, cp := range r.Checkpoints {
+		if cp.Head.Commit == "" || !s.m.Layers.Has(cp.Stack) {
+			continue
+		}
+		if pin := s.pins() + gitwt.Ref(cp.name()); refs[pin] == "" {
+			c.note(r.Name, fmt.Sprintf("checkpoint %q has no ref to keep its commit from gc", cp.Label), func() error { return repo.ReplaceRef(pin, cp.Head.Commit) })
+		}
+		index := s.dir(cp.name(), "index")
+		_, noDir := os.Lstat(s.dir(cp.name()))
+		if info, err := os.Lstat(index); noDir != nil || err == nil && info.Size() == 0 {
+			c.note(r.Name, fmt.Sprintf("checkpoint %q has lost its index", cp.Label), func() error {
+				return errors.Join(os.RemoveAll(index), os.MkdirAll(s.dir(cp.name()), 0o700), repo.Env("GIT_INDEX_FILE="+index).With("-c", "core.fsmonitor=").Run("read-tree", string(cp.Head.Commit)))
+			})
+		}
 	}
 }
 

@@ -92,14 +92,20 @@ func TestFsckMendsGitsEntries(t *testing.T) {
 	r.Commit(top, map[string]string{"work": "work"})
 	tip, admin := r.Git(top, "rev-parse", "HEAD"), r.Git(top, "rev-parse", "--absolute-git-dir")
 	pin := r.Git(r.Dir, "for-each-ref", "--format=%(refname)", "refs/wtfs/")
-	r.Run(r.Base, "cp", "-r", admin, r.Dir+"/.git/worktrees/wtfs-77")
+	r.WTFS("checkpoint", "a", "one")
+	r.Sh(r.Dir+"/.git", `for f in wtfs/sandboxes/*/checkpoints/*/index refs/wtfs/*/checkpoints/*; do : > $f; done`)
+	r.Run(r.Base, "cp", "-r", admin, strings.TrimRight(admin, "0123456789")+"77")
 	r.Git(r.Dir, "update-ref", "refs/wtfs/77/removed", tip)
 	r.Git(r.Dir, "update-ref", "-d", pin)
 	rig.Write(t, r.Dir+"/.git/refs/heads/task/a", "")
 	rig.Write(t, admin+"/index", "not an index")
+	r.Sh(r.Dir, "touch -d 2000-01-01 .git/refs/heads/task/a.lock; touch "+admin+"/ORIG_HEAD.lock")
 
-	wantRepair(r, pin, "its branch task/a is gone", "cannot read its index", "number 77")
+	wantRepair(r, pin, "its branch task/a is gone", "cannot read its index", "number 77", "task/a.lock", `"one" has lost its index`, `"one" has no ref`)
+	rig.Must(t, os.Remove(admin+"/ORIG_HEAD.lock")) // it might have been in use
+	r.WTFS("restore", "a", "one")
 	rig.Equal(t, "the branch", r.Git(top, "rev-parse", "HEAD"), tip)
+	rig.Equal(t, "worktrees", strings.Count(r.Git(r.Dir, "worktree", "list"), "\n")+1, 2)
 	rig.Equal(t, "the stray's commit", r.Git(top, "rev-parse", "refs/wtfs-lost/77/removed"), tip)
 	rig.Equal(t, "status", r.Git(top, "status", "--porcelain"), "")
 
@@ -159,4 +165,17 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	rig.Equal(t, "the state", r.Sh(state(r), listing), before)
 	rig.Write(t, state(r, "format"), "\ufeff1\r\n\r\n")
 	rig.Equal(t, "the work", rig.Read(t, r.WTFS("path", "a")+"/work"), "work")
+}
+
+func TestFsckFindsDamageUnderARunningDaemon(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	rig.Write(t, r.Sandbox("a")+"/work", "work")
+	r.WTFS("daemon", "stop") // leaves a table
+	r.WTFS("list")
+	r.Sh(state(r, "journal"), "printf XXXX | dd of=$(ls ./*.sst | head -1) bs=1 seek=20 conv=notrunc")
+	rig.Contains(t, "fsck", r.Fails(1, "", "fsck", "--repair").Stdout, "wtfs daemon stop")
+	r.WTFS("daemon", "stop", "--force")
+	r.WTFS("fsck", "--repair")
+	rig.Equal(t, "lost+found", r.Sh(state(r), "cat lost+found/*/layers/*/*"), "work")
 }

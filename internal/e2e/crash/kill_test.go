@@ -90,6 +90,9 @@ func (tr *trial) run() {
 		}
 	}
 	tr.fsck()
+	if log := rig.Read(tr, state(tr.r, api.LogFile)); strings.Contains(log, "File exists") {
+		tr.Error("a stale lock was in the daemon's way")
+	}
 	calls := 0
 	for _, w := range tr.workers {
 		calls += w.calls
@@ -386,4 +389,22 @@ func (tr *trial) fsck() {
 			tr.Errorf("fsck: %+v", f)
 		}
 	}
+	tr.r.Git(tr.r.Dir, "fsck", "--no-dangling")
+}
+
+// Nothing of git's has been synced here, and a copy-up has moved bytes that were safe.
+func TestAPowerCutJustAfterNew(t *testing.T) {
+	t.Parallel()
+	r, d := onDisk(t, 128)
+	d.sync()
+	top := r.Sandbox("a")
+	r.Sh(top, `echo one > synced; sync synced; wtfs checkpoint a c; wtfs fork a b
+		printf O | dd of=synced conv=notrunc; printf R | dd of=README conv=notrunc; mv src/a.c moved; sync .`)
+	d.cutPower(r.Daemon(), func() {})
+	rig.Equal(t, "states", fmt.Sprint(r.States()), "map[a:mounted b:mounted]")
+	rig.Equal(t, "files", strings.ToLower(r.Sh(top, "cat synced README moved")), "one\nread me\nint a;")
+	rig.Equal(t, "the fork's status", r.Git(top+"/../b", "status", "--porcelain"), "?? synced")
+	r.WTFS("restore", "a", "c")
+	rig.Equal(t, "the checkpoint's status", r.Git(top, "status", "--porcelain"), "?? synced")
+	r.Sh(r.Dir, "wtfs fsck; git fsck --no-dangling; git gc -q --prune=now")
 }

@@ -97,6 +97,7 @@ func background(t testing.TB, call func() error) (wait func() error) {
 type disk struct {
 	r            *rig.Repo
 	image, point string
+	device       string
 }
 
 func onDisk(t *testing.T, megabytes int64) (*rig.Repo, *disk) {
@@ -105,7 +106,7 @@ func onDisk(t *testing.T, megabytes int64) (*rig.Repo, *disk) {
 	}
 	// The image outlasts the Repo, whose daemon must end before it is unmounted.
 	dir, r := t.TempDir(), rig.Empty(t)
-	d := &disk{r, dir + "/image", r.Base + "/disk"}
+	d := &disk{r: r, image: dir + "/image", point: r.Base + "/disk"}
 	rig.Must(t, errors.Join(os.WriteFile(d.image, nil, 0o600), os.Truncate(d.image, megabytes<<20), os.Mkdir(d.point, 0o755)))
 	r.Run(dir, "mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0", d.image)
 	d.mount()
@@ -125,9 +126,9 @@ func onDisk(t *testing.T, megabytes int64) (*rig.Repo, *disk) {
 // mount(8) would reuse the image's last one, and with it the dead filesystem, if
 // a copy of the mount lives on in some namespace.
 func (d *disk) mount() {
-	device := d.r.Run("/", "losetup", "--find", "--show", d.image)
-	err := unix.Mount(device, d.point, "ext4", 0, "")
-	d.r.Run("/", "losetup", "--detach", device)
+	d.device = d.r.Run("/", "losetup", "--find", "--show", d.image)
+	err := unix.Mount(d.device, d.point, "ext4", 0, "")
+	d.r.Run("/", "losetup", "--detach", d.device)
 	rig.Must(d.r.T, err)
 }
 
@@ -149,6 +150,22 @@ func (d *disk) cutPower(daemon api.Daemon, whenDead func()) {
 		_ = unix.Unmount(m.Path, unix.MNT_FORCE|unix.MNT_DETACH) // a path on the dead disk may be past finding
 	}
 	whenDead()
+	d.unplug()
 	rig.Must(t, unix.Unmount(d.point, unix.MNT_DETACH))
 	d.mount()
+	// The machine has not really been booted since these were made.
+	d.r.Run(d.r.Dir, "find", ".git", "-name", "*.lock", "-exec", "touch", "-d", "2000-01-01", "{}", "+")
+}
+
+// unplug shrinks the loop device to nothing. The dead filesystem may outlive its
+// mount, and would write old metadata over the new one's when it goes.
+func (d *disk) unplug() {
+	rig.Must(d.r.T, withFile(d.device, os.O_RDWR, func(f *os.File) error {
+		info, err := unix.IoctlLoopGetStatus64(int(f.Fd()))
+		if err != nil {
+			return err
+		}
+		info.Sizelimit = 512
+		return unix.IoctlLoopSetStatus64(int(f.Fd()), info)
+	}))
 }

@@ -289,6 +289,33 @@ func TestACrashLoopEndsInErrors(t *testing.T) {
 	rig.Equal(t, "the files", r.Run(r.WTFS("path", "a"), "ls", "src"), "b.c\nlib")
 }
 
+func TestServersThatCrashAfterTakingOverAreGivenUpOn(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	top, d := r.Sandbox("a"), r.Daemon()
+	for i := 0; background(t, func() error { return os.Mkdir(fmt.Sprint(top, "/", i), 0o755) })() == nil; i++ {
+		if i > 0 { // asking wtfs would start a server that is not the supervisor's
+			_, err := fmt.Sscan(r.Sh(r.Base, fmt.Sprintf("cat /proc/%d/task/*/children", d.SupervisorPID)), &d.PID)
+			rig.Must(t, err)
+		}
+		if i == 100 {
+			t.Fatal("the supervisor goes on for ever")
+		}
+		signal(t, d.PID, syscall.SIGHUP)
+		rig.Eventually(t, "the server to die", func() bool { return !rig.Alive(d.PID) })
+	}
+	rig.Contains(t, "the log", rig.Read(t, state(r, api.LogFile)), "failed 10 times in a row")
+}
+
+func TestAnUpgradeThatCannotStartIsUndone(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	u := newUser(t, r.Sandbox("a"))
+	r.Sh(r.Dir, "cp "+rig.Binary+" ../gone; exec 3< ../gone; rm ../gone; /proc/self/fd/3 daemon restart")
+	u.finish(r)
+	rig.Contains(t, "the log", rig.Read(t, state(r, api.LogFile)), "start a server")
+}
+
 func TestADeadSupervisorIsReplaced(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
