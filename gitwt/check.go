@@ -76,14 +76,31 @@ func (r *Repo) readable(ids []OID) (map[OID]bool, error) {
 
 // BrokenRefs returns the loose refs at or under prefix that are not among sound.
 func (r *Repo) BrokenRefs(prefix Ref, sound Refs) (broken []Ref) {
-	_ = filepath.WalkDir(r.Path(string(prefix)), func(path string, e fs.DirEntry, err error) error { // there may be none
-		ref := Ref(strings.TrimPrefix(path, r.CommonDir+"/"))
-		if err == nil && e.Type().IsRegular() && ref.Valid() && sound[ref] == "" && !r.resolves(ref) {
+	r.eachLooseRef(prefix, func(ref Ref, _ fs.DirEntry) {
+		if sound[ref] == "" && !r.resolves(ref) {
 			broken = append(broken, ref)
+		}
+	})
+	return broken
+}
+
+// EmptyRefs returns the loose refs under prefix whose files are empty.
+func (r *Repo) EmptyRefs(prefix Ref) (empty []Ref) {
+	r.eachLooseRef(prefix, func(ref Ref, e fs.DirEntry) {
+		if info, err := e.Info(); err == nil && info.Size() == 0 {
+			empty = append(empty, ref)
+		}
+	})
+	return empty
+}
+
+func (r *Repo) eachLooseRef(prefix Ref, visit func(Ref, fs.DirEntry)) {
+	_ = filepath.WalkDir(r.Path(string(prefix)), func(path string, e fs.DirEntry, err error) error { // there may be none
+		if ref := Ref(strings.TrimPrefix(path, r.CommonDir+"/")); err == nil && e.Type().IsRegular() && ref.Valid() {
+			visit(ref, e)
 		}
 		return err
 	})
-	return broken
 }
 
 // resolves reports false only if git has run, and has found nothing behind ref.

@@ -75,6 +75,7 @@ func (m *Manager) Check(_ *api.Call, req api.CheckRequest) (result api.Checked, 
 		return result, err
 	}
 	c.strays(refs)
+	c.unfinishedRefs()
 	if _, err := os.Lstat(c.keep); err == nil {
 		result.Kept = c.keep
 	}
@@ -98,6 +99,7 @@ func (m *Manager) mendGit() {
 		c.checkpoints(s, refs)
 	}
 	c.strays(refs)
+	c.unfinishedRefs()
 	for _, f := range c.faults {
 		log.Printf("at start: %s: %s (repaired: %t)", cmp.Or(f.Sandbox, "git"), f.What, f.Repaired)
 	}
@@ -215,6 +217,24 @@ func (c *check) checkpoints(s *sandbox, refs gitwt.Refs) {
 			c.note(r.Name, fmt.Sprintf("checkpoint %q has lost its index", cp.Label), func() error {
 				return errors.Join(os.RemoveAll(index), os.MkdirAll(s.dir(cp.name()), 0o700), repo.Env("GIT_INDEX_FILE="+index).With("-c", "core.fsmonitor=").Run("read-tree", string(cp.Head.Commit)))
 			})
+		}
+	}
+}
+
+// unfinishedRefs finds the empty refs of sandboxes that were being made, which
+// the journal may never have heard of. They hold nothing, and make git's gc fail.
+func (c *check) unfinishedRefs() {
+	repo := c.m.Repo
+	empty := slices.Concat(repo.EmptyRefs(allPins), repo.EmptyRefs(gitwt.BranchRef("")))
+	if len(empty) == 0 {
+		return
+	}
+	set, err := c.m.settings()
+	live := c.m.inPhase(mounted, parked)
+	for _, ref := range empty {
+		ours := ref.Under(allPins) || err == nil && ref.Under(gitwt.BranchRef(set.branchPrefix))
+		if ours && !slices.ContainsFunc(live, func(s *sandbox) bool { return ref == s.record().Branch || ref.Under(s.pins()) }) {
+			c.note("", "the ref "+string(ref)+" is empty", func() error { return repo.ReplaceRef(ref, "") })
 		}
 	}
 }

@@ -98,10 +98,11 @@ func TestFsckMendsGitsEntries(t *testing.T) {
 	r.Git(r.Dir, "update-ref", "refs/wtfs/77/removed", tip)
 	r.Git(r.Dir, "update-ref", "-d", pin)
 	rig.Write(t, r.Dir+"/.git/refs/heads/task/a", "")
+	rig.Write(t, r.Dir+"/.git/refs/heads/task/unfinished", "")
 	rig.Write(t, admin+"/index", "not an index")
 	r.Sh(r.Dir, "touch -d 2000-01-01 .git/refs/heads/task/a.lock; touch "+admin+"/ORIG_HEAD.lock")
 
-	wantRepair(r, pin, "its branch task/a is gone", "cannot read its index", "number 77", "task/a.lock", `"one" has lost its index`, `"one" has no ref`)
+	wantRepair(r, pin, "its branch task/a is gone", "cannot read its index", "number 77", "task/unfinished is empty", "task/a.lock", `"one" has lost its index`, `"one" has no ref`)
 	rig.Must(t, os.Remove(admin+"/ORIG_HEAD.lock")) // it might have been in use
 	r.WTFS("restore", "a", "one")
 	rig.Equal(t, "the branch", r.Git(top, "rev-parse", "HEAD"), tip)

@@ -244,9 +244,11 @@ func (w *worker) chooseForFile(path string, id int) *call {
 	if w.rng.IntN(4) > 0 {
 		flags, verb, at = flags|os.O_APPEND, "append", len(f.data)
 	}
-	// The kernel may split a write at the end of a page, and a failed one could
-	// then have been half done.
-	more = more[:min(len(more), 4096-at%4096)]
+	// A write that fails could be half done if it crossed the end of a page, where
+	// the kernel may split it, or the end of the file, whose size is recorded last.
+	if more = more[:min(len(more), 4096-at%4096)]; at < len(f.data) {
+		more = more[:min(len(more), len(f.data)-at)]
+	}
 	f.data, w.safe[id] = f.data[:at]+more+f.data[min(len(f.data), at+len(more)):], min(w.safe[id], at)
 	return &call{verb, func() error {
 		return withFile(path, flags, func(file *os.File) error {
