@@ -39,11 +39,6 @@ func (m *Manager) usersCheckout(call *api.Call) string {
 	return call.Top
 }
 
-// seed creates a new sandbox's stack. Its files are not open yet.
-func (in *includes) seed(call *api.Call, s *sandbox, set settings) error {
-	return in.seedFor(call, s, set, api.NewRequest{})
-}
-
 // seedFor creates a new sandbox's stack. Its files are not open yet.
 func (in *includes) seedFor(call *api.Call, s *sandbox, set settings, req api.NewRequest) error {
 	top := in.top(call)

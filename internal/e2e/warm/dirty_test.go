@@ -48,7 +48,7 @@ func TestDirtyBringsEverythingAsItIsAndTouchesNothing(t *testing.T) {
 func TestDirtyLeavesIgnoredFilesUnlessIncluded(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	r.Sh(r.Dir, "echo .env | tee -a .git/info/exclude >.worktreeinclude; echo secret >.env; echo x >a.o")
+	r.Sh(r.Dir, "echo .env | tee -a .gitignore >.worktreeinclude; echo secret >.env; echo x >a.o")
 	sameLines(t, "untracked files", untracked(r, r.Sandbox("a", "--dirty")), []string{".env", ".worktreeinclude"})
 }
 
