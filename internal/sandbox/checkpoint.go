@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +99,10 @@ func (s *sandbox) addCheckpoint(label string, freeze func(checkpoint) error) (c 
 		return c, err
 	}
 	err = s.atOneInstant(func() (err error) {
-		if c.Head, err = s.saveGitState(c); err != nil {
+		if c.Head, err = s.saveGitState(c); err == nil {
+			err = syncTree(s.dir(c.name())) // or a power cut could leave the record with an empty index
+		}
+		if err != nil {
 			return err
 		}
 		if err := s.update(func(r *record) { r.Checkpoints = append(slices.Clip(r.Checkpoints), c) }); err != nil {
@@ -110,6 +114,25 @@ func (s *sandbox) addCheckpoint(label string, freeze func(checkpoint) error) (c 
 		err = errors.Join(err, s.dropCheckpoint(c))
 	}
 	return c, err
+}
+
+// syncTree makes dir durable: all that is in it, and the names that lead to it
+// from the directory of all sandboxes.
+func syncTree(dir string) error {
+	sync := func(name string) error {
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), f.Close())
+	}
+	err := filepath.WalkDir(dir, func(name string, e os.DirEntry, err error) error {
+		if err != nil || !e.IsDir() && !e.Type().IsRegular() {
+			return err
+		}
+		return sync(name)
+	})
+	return errors.Join(err, sync(dir+"/.."), sync(dir+"/../.."), sync(dir+"/../../.."))
 }
 
 // tipFile, in a checkpoint's directory, has where the sandbox's branch was.

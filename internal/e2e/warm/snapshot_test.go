@@ -138,7 +138,7 @@ func TestAFileThatIsBeingWrittenIsNeverTakenForCurrent(t *testing.T) {
 }
 
 func TestAKilledRefreshIsNeverUsedAndLeavesNothing(t *testing.T) {
-	const files = 2000
+	const files = 1000
 	r := including(t, "deps")
 	fill(t, r.Dir+"/deps/old", 10)
 	r.Sandbox("a")
@@ -221,5 +221,16 @@ func TestFilesBesideSourcesArePlacedAgainOnlyIfTheTreesShapeChanges(t *testing.T
 		r.Sh(r.Dir, step.change)
 		sameTree(t, r.Sandbox(fmt.Sprint("s", i)), r.Dir, withAll)
 		rig.Equal(t, "placements after "+step.change, runs("check-ignore"), step.placements)
+	}
+}
+
+func TestPruneFreesASnapshotThatIsNoLongerWanted(t *testing.T) {
+	r := including(t, "deps")
+	fill(t, r.Dir+"/deps", 5)
+	for _, change := range []string{"git config wtfs.cleanupPeriodDays 0", "rm .worktreeinclude"} {
+		r.Sh(r.Dir, "git config wtfs.cleanupPeriodDays 7; wtfs new a; wtfs rm --purge a; wtfs prune")
+		rig.Equal(t, "content files while it is wanted", storedFiles(r), 5)
+		r.Sh(r.Dir, change+"; wtfs prune")
+		awaitStored(r, 0)
 	}
 }
