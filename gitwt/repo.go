@@ -45,7 +45,7 @@ func Locate(dir string) (Place, error) {
 		place.noteCheckout()
 		return place, nil
 	case len(lines) == 2 && err != nil:
-		return Place{CommonDir: lines[0], GitDir: lines[1]}, nil
+		return Place{CommonDir: lines[0], GitDir: lines[1]}, nil //nolint:nilerr // there is no top
 	case err == nil:
 		return Place{}, errors.New("the repository's path has a newline in it, which a linked worktree cannot record; rename it")
 	case strings.Contains(err.Error(), "not a git repository (or any"):

@@ -3,7 +3,6 @@ package gitwt
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -35,17 +34,19 @@ func IsGitDir(d mirror.Dir, name string) bool {
 
 // Modules returns the paths of the submodules' git dirs in a git dir, each
 // before those of its own submodules.
-func Modules(gitDir mirror.Dir) (dirs []string) {
-	var visit func(string, fs.DirEntry) (bool, error)
-	visit = func(name string, e fs.DirEntry) (bool, error) {
-		if !e.IsDir() || !IsGitDir(gitDir, name) {
-			return true, nil
+func Modules(gitDir mirror.Dir) []string { return modulesBelow(gitDir, "modules") }
+
+func modulesBelow(gitDir mirror.Dir, parent string) (dirs []string) {
+	entries, _ := gitDir.List(parent) // git cannot use what cannot be listed
+	for _, e := range entries {
+		switch name := parent + "/" + e.Name(); {
+		case !e.IsDir():
+		case IsGitDir(gitDir, name):
+			dirs = append(append(dirs, name), modulesBelow(gitDir, name+"/modules")...)
+		default: // a name can have slashes
+			dirs = append(dirs, modulesBelow(gitDir, name)...)
 		}
-		dirs = append(dirs, name)
-		_ = gitDir.Walk(name+"/modules", visit)
-		return false, nil
 	}
-	_ = gitDir.Walk("modules", visit) // git cannot use what cannot be listed
 	return dirs
 }
 

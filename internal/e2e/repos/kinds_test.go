@@ -66,7 +66,7 @@ var kinds = []kind{
 		printf '*.key filter=secret\n*.in filter=path\n*.un filter=undefined\n' >.gitattributes
 		mkdir keys && echo hunter >keys/a.key && echo @PATH@ | tee a.in b.in >c.un && save`,
 		plainSetup: "ln -s ../../git-crypt .git/worktrees/plain/",
-		shows: `grep -q hunter keys/a.key && git show HEAD:keys/a.key | grep -q uhagre && grep -qx b.in b.in`},
+		shows:      `grep -q hunter keys/a.key && git show HEAD:keys/a.key | grep -q uhagre && grep -qx b.in b.in`},
 	{name: "LFS in the local store", edit: "big.bin", setup: lfsOrigin + "mv origin repo", shows: "grep -qx 50000 big.bin"},
 	{name: "LFS in a remote", setup: lfsOrigin + `GIT_LFS_SKIP_SMUDGE=1 git clone -q "file://$B/origin" repo`, shows: "grep -qx 50000 big.bin"},
 	{name: "submodules", setup: submodules, shows: `grep -q "$(printf '\r')" vendor/lib/src/a.c && git -C vendor/lib/deep/inner fsck`},

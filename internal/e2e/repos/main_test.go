@@ -37,9 +37,9 @@ start() { dir=$1 && shift && git init -q "$@" "$dir" && cd "$dir" && fill; }
 `
 
 // script runs a setup script in dir.
-func script(r *rig.Repo, dir, text string) string {
+func script(r *rig.Repo, dir, text string) {
 	r.T.Helper()
-	return r.Sh(dir, "B="+r.Base+prelude+text)
+	r.Sh(dir, "B="+r.Base+prelude+text)
 }
 
 // newRepo returns a repository with one commit, after a script has run in it.

@@ -110,10 +110,28 @@ func TestSubmoduleThatAnAgentClones(t *testing.T) {
 		r.Setenv("GIT_DEFAULT_REF_FORMAT", "reftable") // older gits ignore it
 		script(r, r.Base, `(start lib --object-format=sha256) && start repo --object-format=sha256
 			git submodule -q add "$B/lib" lib && save && git submodule -q deinit lib`)
-		r.Sandbox("a")
+		sandbox := r.Sandbox("a")
 		r.WTFS("run", "a", "--", "git", "submodule", "-q", "update", "--init")
+		r.Git(sandbox, "status")
 		r.WTFS("run", "a", "--", "sh", "-ec", "git -C lib commit -q --allow-empty -m more && git commit -qam update")
 		r.WTFS("merge", "a", "--no-gate")
 		r.Fails(3, `has 1 commit in submodule "lib"`, "rm", "a")
+	})
+}
+
+func TestGitCanMoveRemoveAndResetSubmodules(t *testing.T) {
+	t.Parallel()
+	rig.EachGit(t, func(t *testing.T, r *rig.Repo) {
+		script(r, r.Base, `(start lib) && start repo && git submodule -q add "$B/lib" one && git submodule -q add "$B/lib" two && save`)
+		sandbox := r.Sandbox("a")
+		r.Sh(sandbox, "git reset -q --hard --recurse-submodules && git mv one moved && git rm -q two && git commit -qm move")
+		r.WTFS("run", "a", "--", "sh", "-ec", "git -C moved commit -q --allow-empty -m held && git commit -qam update && git reset -q --hard --recurse-submodules")
+
+		fork := r.WTFS("fork", "a", "b")
+		r.Sh(fork+"/moved", "echo more >>README && git commit -qam forked")
+		r.Sh(sandbox, "rm -r moved && git submodule -q update")
+		rig.Equal(t, "status", r.Git(sandbox, "status", "--porcelain"), "")
+		rig.Equal(t, "the submodule's log", r.Git(sandbox+"/moved", "log", "--format=%s"), "held\nfirst")
+		rig.Equal(t, "the fork's", r.Git(fork+"/moved", "log", "--format=%s"), "forked\nheld\nfirst")
 	})
 }
