@@ -143,7 +143,7 @@ func inspectTable(name string, thorough bool) (newest uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer f.Close(-1) //nolint:errcheck // it was only read
+	defer f.Close(-1)
 	defer func() {
 		if recover() != nil { // how Badger reports some bad indexes
 			err = errors.New("its index is unreadable")
