@@ -76,7 +76,7 @@ func (r *Repo) readable(ids []OID) (map[OID]bool, error) {
 
 // BrokenRefs returns the loose refs at or under prefix that are not among sound.
 func (r *Repo) BrokenRefs(prefix Ref, sound Refs) (broken []Ref) {
-	r.eachLooseRef(prefix, func(ref Ref, _ fs.DirEntry) {
+	r.eachLooseRef(prefix, func(ref Ref) {
 		if sound[ref] == "" && !r.resolves(ref) {
 			broken = append(broken, ref)
 		}
@@ -84,20 +84,40 @@ func (r *Repo) BrokenRefs(prefix Ref, sound Refs) (broken []Ref) {
 	return broken
 }
 
-// EmptyRefs returns the loose refs under prefix whose files are empty.
+// Torn reports whether one of git's files was only partly written at a power
+// cut: it is empty, has a hole, or starts with a zero, as no ref or index does.
+func Torn(name string) bool {
+	f, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	if hole, err := f.Seek(0, unix.SEEK_HOLE); err == nil && hole < info.Size() {
+		return true
+	}
+	var first [1]byte
+	_, err = f.ReadAt(first[:], 0)
+	return info.Size() == 0 || err == nil && first[0] == 0
+}
+
+// EmptyRefs returns the loose refs under prefix whose files hold nothing.
 func (r *Repo) EmptyRefs(prefix Ref) (empty []Ref) {
-	r.eachLooseRef(prefix, func(ref Ref, e fs.DirEntry) {
-		if info, err := e.Info(); err == nil && info.Size() == 0 {
+	r.eachLooseRef(prefix, func(ref Ref) {
+		if Torn(r.Path(string(ref))) {
 			empty = append(empty, ref)
 		}
 	})
 	return empty
 }
 
-func (r *Repo) eachLooseRef(prefix Ref, visit func(Ref, fs.DirEntry)) {
+func (r *Repo) eachLooseRef(prefix Ref, visit func(Ref)) {
 	_ = filepath.WalkDir(r.Path(string(prefix)), func(path string, e fs.DirEntry, err error) error { // there may be none
 		if ref := Ref(strings.TrimPrefix(path, r.CommonDir+"/")); err == nil && e.Type().IsRegular() && ref.Valid() {
-			visit(ref, e)
+			visit(ref)
 		}
 		return err
 	})

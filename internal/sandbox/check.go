@@ -97,6 +97,7 @@ func (m *Manager) mendGit() {
 	for _, s := range m.inPhase(mounted, parked, removed) {
 		c.refs(s, refs)
 		c.checkpoints(s, refs)
+		c.tornAdmin(s)
 	}
 	c.strays(refs)
 	c.unfinishedRefs()
@@ -175,6 +176,16 @@ func (c *check) files(s *sandbox) error {
 	return nil
 }
 
+// tornAdmin empties a HEAD or an index that is only partly there, which has the
+// sandbox's own repair register it again.
+func (c *check) tornAdmin(s *sandbox) {
+	for _, name := range [...]string{"HEAD", "index"} {
+		if path := filepath.Join(s.worktree().Admin, name); gitwt.Torn(path) {
+			c.note(s.record().Name, "git's "+name+" was only partly written", func() error { return os.Truncate(path, 0) })
+		}
+	}
+}
+
 // locks finds those that a power cut has left.
 func (c *check) locks(s *sandbox) {
 	for _, lock := range s.worktree().StaleLocks(s.pins(), s.record().Branch) {
@@ -213,7 +224,7 @@ func (c *check) checkpoints(s *sandbox, refs gitwt.Refs) {
 		}
 		index := s.dir(cp.name(), "index")
 		_, noDir := os.Lstat(s.dir(cp.name()))
-		if info, err := os.Lstat(index); noDir != nil || err == nil && info.Size() == 0 {
+		if noDir != nil || gitwt.Torn(index) {
 			c.note(r.Name, fmt.Sprintf("checkpoint %q has lost its index", cp.Label), func() error {
 				return errors.Join(os.RemoveAll(index), os.MkdirAll(s.dir(cp.name()), 0o700), repo.Env("GIT_INDEX_FILE="+index).With("-c", "core.fsmonitor=").Run("read-tree", string(cp.Head.Commit)))
 			})

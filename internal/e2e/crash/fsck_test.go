@@ -180,3 +180,18 @@ func TestFsckFindsDamageUnderARunningDaemon(t *testing.T) {
 	r.WTFS("fsck", "--repair")
 	rig.Equal(t, "lost+found", r.Sh(state(r), "cat lost+found/*/layers/*/*"), "work")
 }
+
+// A power cut can leave a file with its length and without its bytes.
+func TestAStartMendsGitFilesOfZeros(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	top := r.Sandbox("a")
+	r.Sh(top, "echo work > work; wtfs checkpoint a c")
+	for _, files := range []string{"worktrees/*/index wtfs/sandboxes/*/checkpoints/*/index", "worktrees/*/HEAD refs/heads/task/a refs/wtfs/*/base"} {
+		r.WTFS("daemon", "stop")
+		r.Sh(r.Dir+"/.git", "for f in "+files+"; do head -c $(stat -c %s $f) /dev/zero > zeros; mv zeros $f; done")
+		r.WTFS("restore", "a", "c")
+		rig.Equal(t, "status", r.Git(top, "status", "--porcelain", "--branch"), "## task/a\n?? work")
+		r.Sh(r.Dir, "wtfs fsck; git fsck --no-dangling")
+	}
+}
