@@ -65,7 +65,8 @@ func newConn(fd int, server *fuse.ProtocolServer, lost func()) (*conn, error) {
 func (c *conn) addWorker() {
 	c.free.Add(1)
 	c.workers.Go(func() {
-		for c.serveBurst() && c.sleep() {
+		for wanted := true; wanted; {
+			wanted = c.serveBurst() && c.sleep()
 		}
 	})
 }

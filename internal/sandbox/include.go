@@ -22,8 +22,6 @@ func newIncludes(m *Manager) *includes {
 	}}}
 }
 
-func (*includes) close() {}
-
 // top returns the checkout that included files come from: the main one, or in a
 // repository without one the caller's. It is empty if there is neither.
 func (in *includes) top(call *api.Call) string {

@@ -124,7 +124,6 @@ func (m *Manager) HandOver() error {
 
 func (m *Manager) closeStorage() error {
 	m.checkouts.Close()
-	m.includes.close()
 	return m.Storage.Close()
 }
 
