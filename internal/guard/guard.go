@@ -165,7 +165,6 @@ func (g *Guard) prepare() error {
 	err := errors.Join(
 		g.private.MakeDir("refs"),
 		g.private.MakeDir(DoorDir),
-		g.private.Put("objects/info/alternates", "../../repo/objects\n", 0o666),
 		g.ensureConfig())
 	err = errors.Join(err, g.loadShallow())
 	for _, name := range [...]string{"info/exclude", "info/attributes", "info/grafts"} {
