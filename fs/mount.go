@@ -7,7 +7,9 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -80,10 +82,24 @@ func unmount(path string, lazy bool) error {
 	}
 	cmd := exec.Command("fusermount3", flags, "--", path)
 	cmd.Env = []string{}
-	if err := fusermount(cmd); err != nil {
-		return fmt.Errorf("unmount %s: %w", path, err)
+	done := make(chan error, 1)
+	go func() { done <- fusermount(cmd) }()
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				return fmt.Errorf("unmount %s: %w", path, err)
+			}
+			return nil
+		case <-time.After(5 * time.Millisecond):
+			// Once the mount is detached, all that fusermount3 has left to do is to
+			// free the kernel's caches, which for a large tree takes far longer.
+			table, err := MountTable()
+			if err == nil && !slices.ContainsFunc(table, func(m Mounted) bool { return m.Path == path }) {
+				return nil
+			}
+		}
 	}
-	return nil
 }
 
 func escapeSource(source string) string {

@@ -76,8 +76,7 @@ func (r *Repo) writeIndex(name string, x *Index, config Config) error {
 	if cache.err != nil {
 		return cache.err
 	}
-	w.extensions(r.newHash(), cache.value)
-	return writeWithChecksum(name, w.out, r.newHash())
+	return writeWithChecksum(name, appendExtensions(w.out, w.extensions(cache.value), r.newHash()), r.newHash())
 }
 
 type result[T any] struct {
@@ -170,28 +169,38 @@ func (w *indexWriter) entry(ino uint64, e *manifest.Entry, skipped bool) {
 	w.count++
 }
 
-func (w *indexWriter) extensions(headers hash.Hash, untracked []byte) {
-	start := len(w.out)
-	add := func(signature string, data []byte) {
-		header := appendUint32s([]byte(signature), uint32(len(data)))
-		headers.Write(header)
-		w.out = append(append(w.out, header...), data...)
-	}
+type extension struct {
+	signature string
+	data      []byte
+}
+
+func (w *indexWriter) extensions(untracked []byte) (list []extension) {
 	if len(w.blocks) > 1 {
 		offsets := appendUint32s(nil, 1)
 		for i, offset := range w.blocks {
 			offsets = appendUint32s(offsets, offset, min(blockEntries, w.count-uint32(i)*blockEntries))
 		}
-		add("IEOT", offsets)
+		list = append(list, extension{"IEOT", offsets})
 	}
-	add("TREE", w.tree)
+	list = append(list, extension{"TREE", w.tree})
 	if w.Token != "" {
-		add("UNTR", untracked)
 		dirty := appendBitmap(nil, w.dirty)
 		monitor := append(append(appendUint32s(nil, 2), w.Token...), 0)
-		add("FSMN", append(appendUint32s(monitor, uint32(len(dirty))), dirty...))
+		list = append(list, extension{"UNTR", untracked}, extension{"FSMN", append(appendUint32s(monitor, uint32(len(dirty))), dirty...)})
 	}
-	add("EOIE", headers.Sum(appendUint32s(nil, uint32(start))))
+	return list
+}
+
+// appendExtensions adds to an index's entries, and ends with the extension that
+// says where the entries do.
+func appendExtensions(out []byte, list []extension, headers hash.Hash) []byte {
+	start := len(out)
+	for _, e := range list {
+		header := appendUint32s([]byte(e.signature), uint32(len(e.data)))
+		headers.Write(header)
+		out = append(append(out, header...), e.data...)
+	}
+	return headers.Sum(appendUint32s(append(out, "EOIE"...), uint32(4+headers.Size()), uint32(start)))
 }
 
 func appendUint32s(out []byte, values ...uint32) []byte {

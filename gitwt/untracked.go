@@ -29,8 +29,7 @@ func (r *Repo) untrackedCache(x *Index, config Config) ([]byte, error) {
 	if config.Get("status.showuntrackedfiles") == "all" {
 		flags = 0
 	}
-	ident := "Location " + x.Top + ", system Linux\x00"
-	out := append(appendVarint(nil, len(ident)), ident...)
+	out := untrackedIdent(x.Top)
 	out = appendUint32s(append(out, make([]byte, 2*36)...), flags) // git does not use the two stats
 	out = append(out, r.ignoreFileID(r.Path("info", "exclude"))...)
 	out = append(out, r.ignoreFileID(excludesFile(config))...)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"sync"
 
@@ -108,18 +107,6 @@ func (s *Store) Drop(ids ...StackID) error {
 func (s *Store) Has(id StackID) bool {
 	_, err := s.stack(id)
 	return err == nil
-}
-
-// Stacks lists the stacks that exist.
-func (s *Store) Stacks() []StackID {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ids := make([]StackID, 0, len(s.stacks))
-	for id := range s.stacks {
-		ids = append(ids, id)
-	}
-	slices.Sort(ids)
-	return ids
 }
 
 var errNoStack = errors.New("the journal has no such stack of layers")

@@ -17,8 +17,16 @@ const (
 	editTen = `git ls-files -z | tr '\0' '\n' | awk -v n=$(git ls-files | wc -l) 'NR % int(n / 10) == 0' | head -10 | while read -r f; do [ -L "$f" ] || [ -d "$f" ] || echo >>"$f"; done`
 	commit  = `echo >>"$F"; git status; git commit -qam edit`
 	search  = `rg -c no_such_text_anywhere . || [ $? = 1 ]`
+	find    = `find . -path ./.git -prune -o -size +9999G -print`
 
 	hook = `printf '{"hook_event_name":"%s","cwd":"%s","name":"x","worktree_path":"%s.wtfs/x"}' $E "$PWD" "$PWD" | wtfs hook claude`
+
+	// The server stops at the end of its input, so that stays open until it has answered.
+	mcp = `rm -f $W/answered; mkfifo $W/answered
+		{ echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}'
+		echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
+		echo '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"new","arguments":{"name":"x"}}}'; cat $W/answered; } |
+		wtfs mcp | { grep -m1 '"id":2' >/dev/null; : >$W/answered; }`
 )
 
 func (b *bench) rows() []row {
@@ -36,6 +44,7 @@ func (b *bench) lifeCycle() []row {
 				before: `F=$(git ls-files | tail -1); wtfs run anchor -- sh -c 'date +%N >>"$0"; git commit -qam next' "$F"; C=$(git rev-parse task/anchor)`,
 			},
 			contender{label: "wtfs hook claude", before: "E=WorktreeCreate", timed: hook, after: dropBox},
+			contender{label: "wtfs mcp, its start included", timed: mcp, after: dropBox},
 			contender{label: "fuse-overlayfs (no worktree)", before: "O=x", timed: mountOverlay, after: `fusermount3 -u $W/x/merged; rm -rf $W/x`},
 		)},
 		{name: "remove", contenders: b.outside(keepDaemon,
@@ -71,9 +80,9 @@ func (b *bench) lifeCycle() []row {
 func (b *bench) commands() []row {
 	edited := keepDaemon + `; cd "$(wtfs new edited)"; ` + editTen + `; cd - >/dev/null; git config wtfs.gate true`
 	return []row{
+		{name: "run", warm: true, contenders: b.outside(keepDaemon, contender{label: "wtfs run NAME -- true", timed: `wtfs run anchor -- true`})},
 		{name: "commands", warm: true, contenders: b.outside(edited,
 			contender{label: "wtfs path", timed: `wtfs path edited`},
-			contender{label: "wtfs run -- true", timed: `wtfs run edited -- true`},
 			contender{label: "wtfs diff", timed: `wtfs diff edited`},
 			contender{label: "wtfs log", timed: `wtfs log edited`},
 			contender{label: "wtfs view", timed: `wtfs view edited`, after: `wtfs view edited --close`},
@@ -100,7 +109,7 @@ func (b *bench) commands() []row {
 
 func (b *bench) reading() []row {
 	all := []string{native, overlay, underRun, public, view, container}
-	status := contender{timed: "git status"}
+	status := contender{before: "git status >/dev/null", timed: "git status"}
 	return []row{
 		{name: "git status", warm: true, contenders: b.in(status, all...)},
 		{name: "git status, 10 files edited", warm: true, contenders: func() []contender {
@@ -110,8 +119,9 @@ func (b *bench) reading() []row {
 			}
 			return contenders
 		}},
-		{name: "warm rg", warm: true, contenders: b.in(contender{timed: search}, all...)},
-		{name: "warm find with stat", warm: true, contenders: b.in(contender{timed: `find . -path ./.git -prune -o -size +9999G -print`}, all...)},
+		// The machine may take back pages between turns, so each is warmed just before.
+		{name: "warm rg", contenders: b.in(contender{before: search + "; " + search, timed: search}, all...)},
+		{name: "warm find with stat", contenders: b.in(contender{before: find + "; " + find, timed: find}, all...)},
 	}
 }
 

@@ -31,13 +31,6 @@ type record struct {
 	Notices   []string // about what Placed lacks
 }
 
-// Stacks returns the stacks that hold included files for future sandboxes.
-// Not all need exist.
-func Stacks(j *journal.Journal) ([]overlay.StackID, error) {
-	r, _, err := recordTable.Get(j, "")
-	return slices.DeleteFunc(append(r.Pending, r.Stack, r.Placed), func(id overlay.StackID) bool { return id == 0 }), err
-}
-
 // store makes r the record, and drops what it has as Pending.
 func (s *Snapshots) store(r record) error {
 	if err := s.write(r); err != nil || len(r.Pending) == 0 {

@@ -221,7 +221,7 @@ func (s *sandbox) furnish(call *api.Call, req api.NewRequest, o origin) error {
 	if o.setup == "" {
 		return nil
 	}
-	err := s.withTaskHold(o.settings, func() error { return s.runTask(call, task{args: []string{"sh", "-c", o.setup}}) })
+	err := s.withTaskHold(o.settings, func() error { return s.runTask(call, task{args: []string{"/bin/sh", "-c", o.setup}}) })
 	if err != nil {
 		return fmt.Errorf("wtfs.setup failed (%w), so the sandbox was not made; mend the command with 'git config wtfs.setup'", err)
 	}

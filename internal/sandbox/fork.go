@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -108,5 +109,9 @@ func (s *sandbox) registerCopy(source *sandbox, head gitwt.Head) (err error) {
 	if err := s.createRefs(tip); err != nil {
 		return err
 	}
-	return s.worktree().Register(s.dir("new"), head, func(dir string) error { return gitwt.RenameRebased(dir, source.record().Branch, branch) })
+	return s.worktree().Register(s.dir("new"), head, func(dir string) error {
+		// A merge's fork has no path, and its git runs in place.
+		top := cmp.Or(s.record().Path, s.m.Repo.Checkout)
+		return errors.Join(s.m.Repo.RelocateIndex(dir, top), gitwt.RenameRebased(dir, source.record().Branch, branch))
+	})
 }

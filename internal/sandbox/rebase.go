@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ func (x *merge) git(input string, args ...string) (string, error) {
 // candidate makes the commit that would land on trunk, and leaves the fork with
 // exactly its files, and the ignored ones.
 func (x *merge) candidate(trunk gitwt.OID) (gitwt.OID, error) {
-	if _, err := x.git("", "reset", "--quiet", "--hard", string(x.tip)); err != nil {
+	if err := x.tidy(x.tip); err != nil {
 		return "", err
 	}
 	if err := x.rebase(trunk); err != nil {
@@ -57,16 +58,33 @@ func (x *merge) candidate(trunk gitwt.OID) (gitwt.OID, error) {
 		return "", err
 	}
 	// A hook may have left something, or the commit may have stopped ignoring it.
-	if _, err := x.git("", "reset", "--quiet", "--hard", string(head.Commit)); err != nil {
-		return "", err
-	}
-	if _, err = x.git("", "clean", "-ffdq"); err != nil {
+	if err := x.tidy(head.Commit); err != nil {
 		return "", err
 	}
 	if descends, err := x.source.m.Repo.IsAncestor(trunk, head.Commit); err != nil || !descends {
 		return "", cmp.Or(err, errors.New("a hook moved HEAD during the rebase; nothing has landed"))
 	}
 	return head.Commit, nil
+}
+
+// tidy makes the fork's HEAD and files exactly a commit's, but for ignored files.
+// It asks first, because cleaning lists every directory.
+func (x *merge) tidy(commit gitwt.OID) error {
+	status, err := x.git("", "status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--ignore-submodules=dirty")
+	if err != nil || status == "# branch.oid "+string(commit)+"\n# branch.head (detached)" {
+		return err
+	}
+	if _, err := x.git("", "reset", "--quiet", "--hard", string(commit)); err != nil {
+		return err
+	}
+	if _, err := x.git("", "clean", "-ffdq"); err != nil {
+		return err
+	}
+	// A rebase moves a submodule's entry and not its files.
+	if _, none := os.Lstat(x.fork.worktree().Admin + "/modules"); none == nil {
+		_, err = x.git("", "submodule", "--quiet", "update", "--checkout", "--recursive")
+	}
+	return err
 }
 
 func (x *merge) rebase(trunk gitwt.OID) error {

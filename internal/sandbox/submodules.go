@@ -30,7 +30,7 @@ func (s *sandbox) repointSubmodules() error {
 func (f *files) repoint(path, gitDir, dir string) error {
 	a, err := f.tree.Resolve(overlay.Root, path)
 	if err != nil || a.GitFile || a.Mode&syscall.S_IFMT != syscall.S_IFREG || a.Size > syscall.PathMax {
-		return nil //nolint:nilerr // there is no pointer to mend
+		return nil // there is no pointer to mend
 	}
 	have, want := make([]byte, a.Size), "gitdir: "+gitDir+"/"+dir+"\n"
 	if _, err := f.tree.Read(a.ID, have, 0); err != nil || string(have) == want || !strings.HasSuffix(string(have), "/"+dir+"\n") {

@@ -59,3 +59,13 @@ func TestTheDefaultRootWhenNothingBesideTheCheckoutIsWritable(t *testing.T) {
 		t.Errorf("the sandbox is at %s", path)
 	}
 }
+
+func TestAForksFirstStatusListsNoDirectory(t *testing.T) {
+	rig.EachGit(t, func(t *testing.T, r *rig.Repo) {
+		t.Parallel()
+		r.Init()
+		r.Sandbox("a")
+		trace := r.Sh(r.WTFS("fork", "a", "b"), "GIT_TRACE2_PERF=1 git status --porcelain 2>&1; git fsck")
+		rig.Contains(t, "git's trace", trace, "opendir:0\n")
+	})
+}

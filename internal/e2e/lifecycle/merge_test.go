@@ -65,6 +65,16 @@ func TestMergeLandsExactlyWhatPassedTheGate(t *testing.T) {
 	})
 }
 
+func TestTheGateSeesASubmoduleThatTheTrunkHasMoved(t *testing.T) {
+	r := gated(t, "grep second sub/file")
+	r.Sh(r.Base, "git init -q sub; cd sub; echo first >file; git add .; git commit -qm first")
+	r.Sh(r.Dir, "git submodule -q add ../sub; git commit -qm sub")
+	committed(r, "a", map[string]string{"a": ""})
+	r.Sh(r.Dir, "echo second >sub/file; git -C sub commit -qam second; git commit -qam moved")
+	r.WTFS("merge", "a")
+	rig.Equal(t, "it landed", rig.Exists(r.Dir+"/a"), true)
+}
+
 func TestMergeRefusals(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
