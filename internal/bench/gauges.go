@@ -24,6 +24,7 @@ func (b *bench) gauges() []gauge {
 	return []gauge{{"disk", b.disk}, {"50 at once", b.fiftyAtOnce}, {"500 sandboxes", b.fiveHundred}}
 }
 
+// afresh keeps what one row has left from weighing on the next.
 func (b *bench) afresh() {
 	b.leavePlaces()
 	b.main.run(reset)

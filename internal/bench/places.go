@@ -62,6 +62,9 @@ func newBench(repo, archive string) *bench {
 // in returns the same contender in each of some places, which are set up when first needed.
 func (b *bench) in(c contender, places ...string) func() []contender {
 	return func() (contenders []contender) {
+		if len(b.places) == 0 {
+			b.afresh()
+		}
 		for _, place := range places {
 			if b.places[place] == nil {
 				b.places[place] = startShell(b.repo, entrances[place])
@@ -77,6 +80,7 @@ func (b *bench) in(c contender, places ...string) func() []contender {
 // outside returns contenders that run in the main checkout, after setup has.
 func (b *bench) outside(setup string, contenders ...contender) func() []contender {
 	return func() []contender {
+		b.afresh()
 		b.main.run(setup)
 		contenders = slices.Clone(contenders)
 		for i := range contenders {

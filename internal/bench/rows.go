@@ -104,6 +104,12 @@ func (b *bench) commands() []row {
 			wtfs run full -- sh -ec 'for i in 1 2 3 4 5 6 7 8; do mkdir written$i; tar -xf $ARCHIVE -C written$i; done'; sync`,
 			contender{label: "wtfs fork", before: `wtfs run full -- touch again`, timed: `wtfs fork full x`, after: dropBox},
 		)},
+		{name: "first read of 1,000 written files", contenders: b.outside(keepDaemon+`; mkdir "$(wtfs new g0)/files"
+			(cd "$(wtfs path g0)/files"; for i in $(seq 1000); do echo $i >$i; done)
+			for i in $(seq 100); do echo $i >"$(wtfs fork g$((i - 1)) g$i)/generation$i"; done`,
+			contender{label: "one fork deep", before: `wtfs unmount g1; P=$(wtfs mount g1)`, timed: `cat "$P"/files/*`},
+			contender{label: "100 forks deep", before: `wtfs unmount g100; P=$(wtfs mount g100)`, timed: `cat "$P"/files/*`},
+		)},
 	}
 }
 

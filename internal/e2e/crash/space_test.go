@@ -84,6 +84,21 @@ func TestDeletingAFileOnAFullDiskMakesRoom(t *testing.T) {
 	rig.Eventually(t, "room", func() bool { return os.WriteFile(top+"/next", make([]byte, size/2), 0o644) == nil })
 }
 
+func TestRemovedSandboxesWithoutWorkMakeRoomFirst(t *testing.T) {
+	t.Parallel()
+	r, _ := onDisk(t, 128)
+	top := r.Sandbox("a")
+	for name, file := range map[string]string{"idle": "ignored.o", "working": "draft"} {
+		r.Sh(r.Sandbox(name), "head -c 16M /dev/zero >"+file)
+		r.WTFS("rm", "--force", name)
+	}
+	rig.Contains(t, "with room", r.WTFS("list", "--removed"), "idle")
+	fill(t, top+"/big")
+	r.WTFS("rm", "--force", "--purge", "a")
+	r.Fails(1, "no removed sandbox", "undelete", "idle")
+	rig.Equal(t, "the work", len(rig.Read(t, r.WTFS("undelete", "working")+"/draft")), 16<<20)
+}
+
 // A footprint is what a daemon takes.
 type footprint struct{ DiskKiB, MemoryKiB, Threads, Descriptors int }
 

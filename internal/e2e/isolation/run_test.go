@@ -136,6 +136,17 @@ func TestWhatOutlivesAHoldStaysConfined(t *testing.T) {
 	}
 }
 
+func TestKernelCachesLastFromOneRunToTheNext(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sandbox("a")
+	r.WTFS("run", "a", "--", "sh", "-c", "ls -R; cat src/*.c; cat src/*.c; ls -R") // the second read refreshes atime
+	// With the server stopped, only the kernel can answer.
+	r.Setenv("SERVER", fmt.Sprint(r.Daemon().PID))
+	out := r.WTFS("run", "a", "--", "sh", "-c", `kill -STOP $SERVER; timeout -s KILL 20 sh -c 'ls src/lib; cat src/a.c'; kill -CONT $SERVER`)
+	rig.Equal(t, "what the second run read", out, "c.c\nint a;")
+}
+
 func TestInPlace(t *testing.T) {
 	t.Parallel()
 	for _, root := range []string{"", ".claude/worktrees"} {
