@@ -30,7 +30,7 @@ func (w Worktree) Diff(top, scratch string, since OID, options []string, out io.
 		return err
 	}
 	var stderr bytes.Buffer
-	cmd := git.Command(slices.Concat([]string{"diff", "--cached", "--no-color", "--no-ext-diff", "--submodule=short"}, options, []string{string(since), "--"})...)
+	cmd := git.Command(slices.Concat([]string{"diff", "--cached", "--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short"}, options, []string{string(since), "--"})...)
 	cmd.Stdout, cmd.Stderr = out, &stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("git diff: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))

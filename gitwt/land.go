@@ -3,6 +3,7 @@ package gitwt
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -29,6 +30,9 @@ func (r *Repo) FastForward(branch Ref, old, descendant OID, reason string) error
 	if moved, err := r.hasMoved(branch, old); moved || err != nil {
 		return errors.Join(err, ErrMoved)
 	}
+	if gitDir := r.rebasing(branch); gitDir != "" {
+		return &CheckoutError{"the worktree of " + gitDir, "a rebase of " + branch.Branch() + " has stopped there; continue it or abort it"}
+	}
 	if i := slices.IndexFunc(worktrees, func(w Listed) bool { return w.Branch == branch }); i < 0 {
 		err = r.UpdateRefs(reason, RefUpdate{Ref: branch, Old: old, New: descendant})
 	} else {
@@ -41,6 +45,32 @@ func (r *Repo) FastForward(branch Ref, old, descendant OID, reason string) error
 		return ErrMoved
 	}
 	return err
+}
+
+// rebasing returns the git dir of a worktree that is rebasing a branch, or "".
+// It seems detached, but will set the branch when it ends, whatever has landed.
+func (r *Repo) rebasing(branch Ref) string {
+	linked, _ := filepath.Glob(escapeGlob(r.Path("worktrees")) + "/*")
+	for _, gitDir := range append(linked, r.CommonDir) {
+		if rebaseRecord(gitDir, branch) != "" {
+			return gitDir
+		}
+	}
+	return ""
+}
+
+// LostInRebase reports whether rebasing tip onto trunk gave other files than
+// merging it would, because a merge commit had changes of its own.
+func (r *Repo) LostInRebase(trunk, tip, rebased OID) (bool, error) {
+	if merges, err := r.CountCommits("--merges", string(tip), "^"+string(trunk)); merges == 0 || err != nil {
+		return false, err
+	}
+	merged, err := r.Line("merge-tree", "--write-tree", "--no-messages", string(trunk), string(tip))
+	if ExitStatus(err) == 1 { // what conflicts is what the rebase left out
+		return true, nil
+	}
+	tree, failed := r.Line("rev-parse", string(rebased)+"^{tree}")
+	return tree != merged, errors.Join(err, failed)
 }
 
 func (r *Repo) hasMoved(branch Ref, old OID) (bool, error) {

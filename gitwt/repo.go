@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/renameio/v2"
 )
@@ -99,6 +100,8 @@ type Repo struct {
 	// Checkout is the top of the main worktree. It is empty if the repository
 	// is bare, or has a separate git dir and nobody has said where its files are.
 	Checkout string
+
+	filters atomic.Pointer[[]string] // trustedFilters, as of the last Config
 
 	// refsMu spares our own deletions from timing out on packed-refs.lock.
 	refsMu sync.Mutex

@@ -74,13 +74,21 @@ func (w Worktree) LoadState(dir string) error { return copyState(w.Admin, dir, i
 // RenameRebased makes a rebase that is in progress in the saved state in dir
 // end on another branch.
 func RenameRebased(dir string, from, to Ref) error {
-	for _, name := range [...]string{"rebase-merge/head-name", "rebase-apply/head-name"} {
-		name = filepath.Join(dir, name)
-		if have, _ := os.ReadFile(name); string(have) == string(from)+"\n" {
-			return os.WriteFile(name, []byte(to+"\n"), 0o666)
-		}
+	if name := rebaseRecord(dir, from); name != "" {
+		return os.WriteFile(name, []byte(to+"\n"), 0o666)
 	}
 	return nil
+}
+
+// rebaseRecord returns the file in a git dir that says that it is rebasing a branch, or "".
+func rebaseRecord(dir string, branch Ref) string {
+	for _, name := range [...]string{"rebase-merge/head-name", "rebase-apply/head-name"} {
+		name = filepath.Join(dir, name)
+		if have, _ := os.ReadFile(name); string(have) == string(branch)+"\n" {
+			return name
+		}
+	}
+	return ""
 }
 
 // A Stamp is equal to an earlier one of the same files only if none has been

@@ -35,9 +35,9 @@ func (r *Repo) SandboxID(gitDir string) (id string, ok bool) {
 func (w Worktree) Git() Git { return Git{}.With("--git-dir", w.Admin) }
 
 // In runs git for the worktree with its files at top. It takes no lock that it
-// can do without, and runs no hook, which might be one of those files.
+// can do without, and runs no hook or filter that might be one of those files.
 func (w Worktree) In(top string) Git {
-	return w.Git().With("-C", top, "--work-tree", top, "-c", "core.hooksPath="+os.DevNull).Env("GIT_OPTIONAL_LOCKS=0")
+	return w.Git().With("-C", top, "--work-tree", top, "-c", "core.hooksPath="+os.DevNull).With(w.Repo.trustedFilters()...).Env("GIT_OPTIONAL_LOCKS=0")
 }
 
 // A Head is where a worktree is: on a branch, or detached at a commit.

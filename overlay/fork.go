@@ -45,3 +45,10 @@ func (t *Tree) Inherit(parent *Tree) {
 	defer t.mu.Unlock()
 	t.monitor = m
 }
+
+// Untouched reports whether t is its base and nothing more.
+func (t *Tree) Untouched() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.layers) == 1 && t.top().empty()
+}

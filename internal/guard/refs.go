@@ -26,6 +26,7 @@ type exchange struct {
 	private, shared gitwt.Refs
 	pins            gitwt.Refs // the guard's, as they are
 	in, out         []gitwt.RefUpdate
+	deferred        bool // something is still to come in
 }
 
 // syncRefs exchanges refs. The repository's value wins wherever the agent's
@@ -58,6 +59,9 @@ func (g *Guard) syncRefs(afresh bool) error {
 		if _, err := g.private.Lstat(string(ref)); err != nil && exchanged(ref) {
 			_ = g.private.Put(string(ref), "ref: "+string(target)+"\n", 0o666) // a convenience, such as origin/HEAD
 		}
+	}
+	if x.deferred {
+		sharedStamp = ""
 	}
 	g.sharedRefs, g.privateRefs = sharedStamp, privateStamp
 	return errors.Join(g.listForeign(x.shared), g.ledger.save())
@@ -101,8 +105,13 @@ func (g *Guard) plan(x *exchange, afresh bool) {
 		case !exchanged(ref):
 		case private == shared:
 			g.ledger.agree(ref, shared)
+		case private == agreed && !afresh && g.isOn(ref):
+			x.deferred = true // its files would not follow, and its next commit would undo the move
 		case private == agreed:
 			x.in = append(x.in, take)
+			if !g.isOn(ref) {
+				delete(g.ledger.Owned, ref) // somebody else's commits are on it now
+			}
 		case shared == agreed && g.mayMove(ref, x.shared):
 			x.out = append(x.out, gitwt.RefUpdate{Ref: ref, Old: shared, New: private})
 		case shared == "" && agreed == "" && !ref.Under("refs/heads/"): // the agent's alone, such as a tool's bookkeeping

@@ -80,11 +80,9 @@ func (m *Manager) confinements() map[proc.Namespace]confinement {
 func (m *Manager) forgetNamespaces() error {
 	before := m.confinements()
 	// A process that forks and exits can slip through one pass over /proc.
-	for range 2 {
+	for pass := 0; pass < 2 && len(before) > 0; pass++ {
 		inhabited := proc.Inhabited()
-		if maps.DeleteFunc(before, func(ns proc.Namespace, _ confinement) bool { return inhabited[ns] }); len(before) == 0 {
-			return nil
-		}
+		maps.DeleteFunc(before, func(ns proc.Namespace, _ confinement) bool { return inhabited[ns] })
 	}
 	m.injecting.Lock()
 	defer m.injecting.Unlock()

@@ -201,7 +201,9 @@ func (s *sandbox) build(call *api.Call, req api.NewRequest, o origin) error {
 	if err = cmp.Or(g.Wait(), err); err != nil {
 		return err
 	}
-	s.rememberClean()
+	if err := s.rememberClean(); err != nil {
+		return err
+	}
 	if err := s.furnish(call, req, o); err != nil {
 		return err
 	}

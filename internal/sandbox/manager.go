@@ -184,11 +184,12 @@ func (m *Manager) claim(call *api.Call, name string) (*sandbox, error) {
 	if call.Confined != 0 && (s == nil || s.id != call.Confined && s.record().Parent != call.Confined) {
 		return nil, api.Refused.Errorf("an agent under 'wtfs run' can act on its own sandbox only, and %q is not it", name)
 	}
-	if call.Confined != 0 && s.record().Phase == creating {
-		return nil, api.Refused.Errorf("sandbox %q is still being set up", name) // by the caller, who would wait for itself
-	}
 	if s == nil {
 		return nil, m.noSandbox(name)
+	}
+	// A setup or a hook that we are running would wait for itself.
+	if s.record().Phase == creating && (call.Confined != 0 || slices.Contains(proc.Lineage(call.PID), os.Getpid())) {
+		return nil, api.Refused.Errorf("sandbox %q is still being set up; do this once 'wtfs new' has returned", name)
 	}
 	if s.op.Lock(); !s.record().live() {
 		s.op.Unlock()

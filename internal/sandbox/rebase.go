@@ -11,6 +11,7 @@ import (
 
 	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/gitwt"
+	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/text"
 )
 
@@ -102,12 +103,26 @@ func (x *merge) rebase(trunk gitwt.OID) error {
 	}
 	_, err := x.git("", "rebase", "--quiet", "--no-autostash", "--no-autosquash", "--no-update-refs", "--onto", string(trunk), string(upstream))
 	if err == nil {
-		return nil
+		return x.checkNothingLost(trunk, upstream)
 	}
 	x.fork.logged(x.fork.publish())
 	if paths, _ := x.fork.worktree().Conflicts(); len(paths) > 0 {
 		return fmt.Errorf("sandbox %q conflicts with %s in %s, so nothing has landed; run 'git rebase %[2]s' in it, and merge again",
 			x.Name, x.branch.Branch(), text.List(paths, 20))
+	}
+	return err
+}
+
+// checkNothingLost refuses a rebase that has dropped changes with a merge commit.
+func (x *merge) checkNothingLost(trunk, upstream gitwt.OID) error {
+	head, err := x.fork.worktree().Git().Head()
+	if err != nil || upstream != trunk {
+		return err
+	}
+	lost, err := x.source.m.Repo.LostInRebase(trunk, x.tip, head.Commit)
+	if lost && err == nil {
+		err = api.Refused.Errorf("sandbox %q has a merge commit with changes of its own, which a rebase would drop; "+
+			"run 'git merge %s' in it, and merge again", x.Name, x.branch.Branch())
 	}
 	return err
 }

@@ -55,6 +55,9 @@ type record struct {
 	// Status is that of its files when they were last unmounted.
 	Status *gitwt.Status
 
+	// Fresh is the stamp of its git dir when it was made.
+	Fresh gitwt.Stamp
+
 	// Merged is the tip that was last merged, and Landed what the trunk made of it.
 	Merged, Landed gitwt.OID
 

@@ -147,11 +147,11 @@ func (s *sandbox) abandonRemoval() error {
 	return s.update(func(r *record) { r.Phase, r.Removal = parked, nil })
 }
 
-// deleteBranch deletes the sandbox's branch if it is still at tip, and no other
-// worktree has taken it up.
+// deleteBranch deletes the sandbox's branch if it is still at tip, is not a
+// trunk, and no other worktree has taken it up.
 func (s *sandbox) deleteBranch(tip gitwt.OID) error {
 	r, repo := s.record(), s.m.Repo
-	if tip == "" || r.Branch == "" || repo.CheckedOutElsewhere(r.Branch) {
+	if tip == "" || r.Branch == "" || s.reserved(r.Branch) || repo.CheckedOutElsewhere(r.Branch) {
 		return nil
 	}
 	err := repo.UpdateRefs("remove sandbox "+r.Name, gitwt.RefUpdate{Ref: r.Branch, Old: tip})

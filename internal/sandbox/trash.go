@@ -156,6 +156,7 @@ func (s *sandbox) destroy() error {
 		s.rec.Store(withoutBranch(*s.record())) // the name may be another's by now
 	}
 	s.closeGuard()
+	defer s.m.chores.start("forget namespaces", s.m.forgetNamespaces)
 	if err := s.update(func(r *record) { r.Phase, r.Hold = purging, nil }); err != nil {
 		return err
 	}

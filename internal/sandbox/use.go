@@ -64,6 +64,9 @@ func (s *sandbox) vacate(call *api.Call, force bool) error {
 	if s.record().Hold != nil && !force {
 		return s.heldError()
 	}
+	if r := s.record(); !force && r.Agent.Alive() && !slices.Contains(proc.Lineage(call.PID), r.Agent.PID) {
+		return busyError(r, r.Agent.PID, "asked for it through a hook, and is running")
+	}
 	// The kernel knows at once whether the public view is busy. /proc says by whom.
 	if v := s.view(fs.Public); v != nil && !force {
 		err := s.unmountView(v, false)

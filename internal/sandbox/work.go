@@ -34,10 +34,19 @@ func (s *sandbox) statusKey(head gitwt.OID) (key statusKey, ok bool) {
 }
 
 // rememberClean notes the status of a sandbox that was made this instant.
-func (s *sandbox) rememberClean() {
+func (s *sandbox) rememberClean() error {
+	key, _ := s.statusKey(s.record().Base.Commit)
 	s.status.mu.Lock()
-	defer s.status.mu.Unlock()
-	s.status.key, _ = s.statusKey(s.record().Base.Commit)
+	s.status.key = key
+	s.status.mu.Unlock()
+	return s.update(func(r *record) { r.Fresh = key.git })
+}
+
+// untouched reports whether the sandbox is as it was made. That outlasts the
+// daemon, after which git would have to look at every file.
+func (s *sandbox) untouched(key statusKey) bool {
+	r, f := s.record(), s.files.Load()
+	return key.git == r.Fresh && key.head == r.Base.Commit && f != nil && f.tree.Untouched()
 }
 
 // statusAt returns the sandbox's status, given where its HEAD is. withFiles is
@@ -52,6 +61,9 @@ func (s *sandbox) statusAt(head gitwt.OID, withFiles func(func(top string) error
 		key, ok := s.statusKey(head)
 		if ok && key == s.status.key {
 			status = s.status.status
+			return nil
+		}
+		if ok && s.untouched(key) {
 			return nil
 		}
 		if status, err = s.worktree().Status(top); err == nil {

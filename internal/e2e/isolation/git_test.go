@@ -172,3 +172,34 @@ func TestAShallowFetchStaysPrivateFromOneRunToTheNext(t *testing.T) {
 	rig.Equal(t, "at the next run", agent(r, "a", "git log --format=%s far; git branch again far"), "2")
 	rig.Equal(t, "the repository", r.Sh(r.Dir, "git fsck --no-dangling --connectivity-only; git branch --format='%(refname:short)'"), "main\ntask/a")
 }
+
+func TestACheckedOutBranchDoesNotMoveUnderTheAgent(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sandbox("a")
+	hold(r, "a")
+	agent(r, "a", "git switch -q main")
+	r.Commit(r.Dir, map[string]string{"landed": ""})
+	rig.Equal(t, "its status, and the trunk once it has left it", agent(r, "a", "git status --porcelain; git switch -q task/a; git ls-tree --name-only main landed"), "landed")
+}
+
+func TestABranchThatTheUserHasMovedIsNoLongerTheAgents(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sandbox("a")
+	agent(r, "a", "git branch develop")
+	r.Sh(r.Dir, "git switch -q develop; git commit -q --allow-empty -m users; git switch -q main")
+	r.Fails(1, "not this sandbox's to change", "run", "a", "--", "sh", "-c", "git branch -D develop || exit 1")
+}
+
+func TestWtfsDoesNotRunTheAgentsCopyOfAFilter(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Git(r.Dir, "config", "filter.x.clean", "sh tools/clean")
+	r.Commit(r.Dir, map[string]string{"tools/clean": "cat\n", ".gitattributes": "README filter=x\n"})
+	r.Sandbox("a")
+	agent(r, "a", "echo 'touch "+r.Dir+"/escaped; cat' >tools/clean; echo READ ME >README")
+	rig.Contains(t, "the diff", r.WTFS("diff", "a"), "+READ ME")
+	r.WTFS("list")
+	rig.Equal(t, "it ran unconfined", rig.Exists(r.Dir+"/escaped"), false)
+}

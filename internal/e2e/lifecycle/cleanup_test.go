@@ -246,3 +246,14 @@ func TestAMovedRepository(t *testing.T) {
 		})
 	}
 }
+
+func TestAHooksLiveAgentKeepsItsSandboxInUse(t *testing.T) {
+	r := gated(t, "true")
+	agent := r.Start(r.Dir, "timeout", "600", "sh", "-c", `printf '{"hook_event_name":"WorktreeCreate","cwd":"%s","name":"a"}' "$PWD" | wtfs hook claude; exec sleep 600`)
+	agent.Await(t, ".wtfs/a")
+	r.Fails(3, "asked for it through a hook", "rm", "a")
+	r.Commit(r.Dir+".wtfs/a", map[string]string{"a": ""})
+	rig.Contains(t, "the merge", r.WTFS("merge", "a"), "kept a")
+	agent.Kill()
+	r.WTFS("rm", "a")
+}

@@ -69,3 +69,9 @@ func TestAForksFirstStatusListsNoDirectory(t *testing.T) {
 		rig.Contains(t, "git's trace", trace, "opendir:0\n")
 	})
 }
+
+func TestAnUnconfinedSetupDoesNotWaitForItself(t *testing.T) {
+	r := gated(t, "true")
+	r.Sh(r.Dir, `git config wtfs.confine false; git config wtfs.setup 'wtfs checkpoint "$WTFS_NAME"'`)
+	r.Fails(1, "still being set up", "new", "a")
+}

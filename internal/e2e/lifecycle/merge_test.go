@@ -242,3 +242,40 @@ func TestAKillAtAnyStepOfAMergeLosesNothing(t *testing.T) {
 	}
 	rig.Equal(t, "leftovers", leftovers(r), "")
 }
+
+func TestNothingLandsUnderAStoppedRebaseOfTheTrunk(t *testing.T) {
+	r := gated(t, "true")
+	committed(r, "a", map[string]string{"a": ""})
+	r.Commit(r.Dir, map[string]string{"b": ""})
+	r.Sh(r.Dir, "git rebase -q --exec false HEAD~ || :")
+	r.Fails(3, "a rebase of main has stopped", "merge", "a")
+	r.Sh(r.Dir, "git rebase --abort; wtfs merge a; test -e a")
+}
+
+func TestChangesInAMergeCommitAreNotDropped(t *testing.T) {
+	r := gated(t, "true")
+	path := committed(r, "a", map[string]string{"a": ""})
+	r.Commit(r.Dir, map[string]string{"first": ""})
+	r.Sh(path, "git merge -q --no-edit main; echo fix >a; git commit -qa --amend --no-edit")
+	r.Commit(r.Dir, map[string]string{"second": ""})
+	r.Fails(3, "git merge main", "merge", "a")
+	r.Sh(path, "git merge -q --no-edit main")
+	r.WTFS("merge", "a")
+	rig.Equal(t, "the fix", rig.Read(t, r.Dir+"/a"), "fix\n")
+}
+
+func TestASandboxsBranchStaysIfItIsTheTrunk(t *testing.T) {
+	r := gated(t, "true")
+	committed(r, "integration", map[string]string{"merged": "merged\n"})
+	r.Git(r.Dir, "config", "wtfs.trunk", "task/integration")
+	r.WTFS("rm", "--purge", "integration")
+	rig.Equal(t, "the trunk", r.Git(r.Dir, "show", "task/integration:merged"), "merged")
+}
+
+func TestMergesLeaveNoNamespaceBehind(t *testing.T) {
+	r := gated(t, "true")
+	committed(r, "a", map[string]string{"a": ""})
+	r.WTFS("merge", "a", "--keep")
+	fds := fmt.Sprintf("/proc/%d/fd", r.Daemon().PID)
+	rig.Eventually(t, "the daemon to close them", func() bool { return !strings.Contains(r.Try(r.Dir, "ls", "-l", fds).Stdout, "mnt:") })
+}
