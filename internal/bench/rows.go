@@ -69,7 +69,7 @@ func (b *bench) lifeCycle() []row {
 			},
 		)},
 		{name: "create with 100,000 included files", runs: 3, warm: true, contenders: b.outside(keepDaemon+`
-			mkdir bench_modules; for i in 1 2 3 4 5 6 7 8; do mkdir bench_modules/$i; tar -xf $ARCHIVE -C bench_modules/$i; done
+			mkdir bench_modules; for i in 1 2 3 4 5 6 7 8 9; do mkdir bench_modules/$i; tar -xf $ARCHIVE -C bench_modules/$i; done
 			grep -qx /bench_modules/ .git/info/exclude || printf '/bench_modules/\n/.worktreeinclude\n' >>.git/info/exclude; sync`,
 			contender{label: "git worktree and cp -a", timed: addTree + `; cp -a bench_modules $W/x/`, after: dropTree},
 			contender{label: "wtfs new", before: `echo /bench_modules/ >.worktreeinclude`, timed: `wtfs new x`, after: dropBox + "; rm .worktreeinclude"},
@@ -101,7 +101,7 @@ func (b *bench) commands() []row {
 			},
 		)},
 		{name: "fork with 100,000 written files", contenders: b.outside(keepDaemon+`; wtfs new full
-			wtfs run full -- sh -ec 'for i in 1 2 3 4 5 6 7 8; do mkdir written$i; tar -xf $ARCHIVE -C written$i; done'; sync`,
+			wtfs run full -- sh -ec 'for i in 1 2 3 4 5 6 7 8 9; do mkdir written$i; tar -xf $ARCHIVE -C written$i; done'; sync`,
 			contender{label: "wtfs fork", before: `wtfs run full -- touch again`, timed: `wtfs fork full x`, after: dropBox},
 		)},
 		{name: "first read of 1,000 written files", contenders: b.outside(keepDaemon+`; mkdir "$(wtfs new g0)/files"
@@ -136,7 +136,7 @@ func (b *bench) writing() []row {
 	const unpack, big = `mkdir unpacked; tar -xf $ARCHIVE -C unpacked --no-same-owner`, `dd if=/dev/zero of=big bs=1M count=1024 status=none`
 	const settle = `; sleep 1.5; sync` // wtfs deletes contents a second later
 	return []row{
-		{name: "unpack 12,000 small files", contenders: b.in(contender{timed: unpack, after: `rm -rf unpacked` + settle}, writable...)},
+		{name: "unpack small files", contenders: b.in(contender{timed: unpack, after: `rm -rf unpacked` + settle}, writable...)},
 		{name: "rm -rf of them", contenders: b.in(contender{before: unpack + "; sync", timed: `rm -rf unpacked`, after: ":" + settle}, writable...)},
 		{name: "write 1 GB, then read it", contenders: b.in(contender{timed: big + `; cat big`, after: `rm big` + settle}, writable[:4]...)},
 	}

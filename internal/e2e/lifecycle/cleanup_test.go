@@ -255,5 +255,5 @@ func TestAHooksLiveAgentKeepsItsSandboxInUse(t *testing.T) {
 	r.Commit(r.Dir+".wtfs/a", map[string]string{"a": ""})
 	rig.Contains(t, "the merge", r.WTFS("merge", "a"), "kept a")
 	agent.Kill()
-	r.WTFS("rm", "a")
+	rig.Eventually(t, "it to be reclaimed", func() bool { r.WTFS("prune"); return len(r.States()) == 0 })
 }
