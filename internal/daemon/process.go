@@ -34,9 +34,6 @@ const (
 	SuperviseCommand = "__supervise"
 )
 
-// checkoutFile remembers the main checkout of a separate git dir, which git does not.
-const checkoutFile = "checkout"
-
 // command starts one of the daemon's processes. The label is for ps.
 func command(executable, role, label string) *exec.Cmd {
 	return &exec.Cmd{
@@ -62,11 +59,6 @@ func start(place gitwt.Place) error {
 	defer lock.Close()
 	if listening(dir) {
 		return nil
-	}
-	if place.GitDir == place.CommonDir && place.Top != "" && place.Top != filepath.Dir(place.CommonDir) {
-		if err := os.WriteFile(filepath.Join(dir, checkoutFile), []byte(place.Top), 0o600); err != nil {
-			return err
-		}
 	}
 	return spawn(dir, place.CommonDir)
 }

@@ -123,9 +123,6 @@ func (s *server) start() error {
 	if err != nil {
 		return err
 	}
-	if top, err := os.ReadFile(checkoutFile); err == nil && repo.Checkout == "" {
-		repo.Checkout = string(top)
-	}
 	s.manager, err = sandbox.Open(sandbox.Config{
 		Repo: repo, Keeper: link, Inherited: inherited, OpenDoor: s.listen, Serving: link.Ready, Unmounted: s.checkIdle,
 	})
