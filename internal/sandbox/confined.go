@@ -6,7 +6,10 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/confine"
+	"github.com/wtfs-dev/wtfs/internal/guard"
 	"github.com/wtfs-dev/wtfs/internal/proc"
 )
 
@@ -107,4 +110,29 @@ func (m *Manager) adoptNamespace(name string, fd int) bool {
 	}
 	m.confined[ns] = c
 	return true
+}
+
+// plan says how to confine a command to the held sandbox.
+func (s *sandbox) plan(inPlace bool) confine.Plan {
+	r, repo := s.record(), s.m.Repo
+	if r.Hold.Unconfined {
+		return confine.Plan{Unconfined: true, Dir: s.viewPath(fs.Owner), Env: r.environment()}
+	}
+	p := confine.Plan{
+		Env: r.environment(), ReadOnly: repo.OtherCheckouts(), View: s.viewPath(fs.Owner),
+		CommonDir: repo.CommonDir, StateDir: repo.Path(api.StateDir), Door: s.dir("door"), DoorInGit: guard.DoorDir,
+		Runtime: s.m.runtime.user, Inside: s.inRuntime(), PrivateGit: guard.GitDir(s.dir("guard")), At: []string{r.Path},
+	}
+	for _, other := range s.m.inPhase(creating, mounted, parked) {
+		p.Roots = append(p.Roots, rootOf(other.record()))
+	}
+	slices.Sort(p.Roots)
+	p.Roots = slices.Compact(p.Roots)
+	if repo.Checkout != "" {
+		if p.ReadOnly = append(p.ReadOnly, repo.Checkout); inPlace {
+			p.At = append(p.At, repo.Checkout)
+		}
+	}
+	p.Dir = p.At[len(p.At)-1]
+	return p
 }

@@ -177,7 +177,7 @@ func (m *Manager) leaveRepository() error {
 	if len(m.sandboxes()) > 0 {
 		return api.Refused.Errorf("a sandbox was made meanwhile; run 'wtfs eject' again")
 	}
-	refs, _, err := m.Repo.Refs("refs/wtfs/")
+	refs, _, err := m.Repo.Refs(allPins)
 	if err != nil {
 		return err
 	}

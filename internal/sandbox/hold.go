@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/fs"
-	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/confine"
 	"github.com/wtfs-dev/wtfs/internal/guard"
@@ -152,70 +150,6 @@ func (s *sandbox) applyHold() {
 	f.views.SetWriter(writer)
 }
 
-func (s *sandbox) checkNoWriters() error {
-	v := s.view(fs.Public)
-	if v == nil || !v.MayBeOpenForWriting() {
-		return nil
-	}
-	for _, use := range proc.Uses(v.Path) {
-		if use.Writes && s.m.ConfinedTo(use.PID) == 0 {
-			return api.Refused.Errorf("%s has %s open for writing; let it finish, or end it", proc.Describe(use.PID), use.Path)
-		}
-	}
-	return nil
-}
-
-// openGuard opens the private git dir and the socket of a hold.
-func (s *sandbox) openGuard(h *hold, prepare func(*guard.Guard) error) error {
-	if h.Unconfined {
-		return nil
-	}
-	g, err := guard.Open(guard.Config{
-		Worktree: s.worktree(), Home: s.dir("guard"), Inside: s.inRuntime(), Branch: s.record().Branch, Pins: s.pins(),
-		RefsFile: fs.RefsFile, Container: h.Kind == fs.Container, Reserved: s.reserved,
-	})
-	if err != nil {
-		return err
-	}
-	if err := prepare(g); err != nil {
-		g.Close()
-		return fmt.Errorf("prepare the sandbox's own git dir: %w", err)
-	}
-	if s.guard.Store(g); h.Kind == fs.Container {
-		return nil
-	}
-	if err := errors.Join(os.MkdirAll(s.dir("door"), 0o700), os.WriteFile(s.dir("door", api.DoorFile), nil, 0o600)); err != nil {
-		return err
-	}
-	s.door, err = s.m.OpenDoor(s.dir("door", api.SocketFile), s.id)
-	return err
-}
-
-func (s *sandbox) closeGuard() {
-	if g := s.guard.Swap(nil); g != nil {
-		g.Close()
-	}
-	if s.door != nil {
-		_ = s.door.Close()
-		s.door = nil
-	}
-}
-
-// reserved reports whether a branch is a trunk, or another sandbox's.
-func (s *sandbox) reserved(ref gitwt.Ref) bool {
-	if trunk := s.m.configuredTrunk.Load(); trunk != nil && *trunk == ref {
-		return true
-	}
-	s.m.mu.RLock()
-	defer s.m.mu.RUnlock()
-	for _, other := range s.m.named {
-		if r := other.record(); ref == r.Trunk || ref == r.Branch && other != s {
-			return true
-		}
-	}
-	return false
-}
-
 // endHold hands the sandbox back to its public view. If the agent's git state
 // cannot be published, the hold stays, and with it that state.
 func (s *sandbox) endHold() error {
@@ -242,9 +176,6 @@ func (s *sandbox) endHold() error {
 	s.m.chores.start("forget namespaces", s.m.forgetNamespaces)
 	return nil
 }
-
-// resume prepares the guard of a hold that has begun already.
-func resume(*guard.Guard) error { return nil }
 
 // Release ends the calling process's hold.
 func (m *Manager) Release(call *api.Call, req api.Named) (api.Outcome, error) {
@@ -284,29 +215,4 @@ func (s *sandbox) release(holder proc.ID) (api.Outcome, error) {
 		return kept, err
 	}
 	return s.reclaim(set, proc.Cwds(), false)
-}
-
-// plan says how to confine a command to the held sandbox.
-func (s *sandbox) plan(inPlace bool) confine.Plan {
-	r, repo := s.record(), s.m.Repo
-	if r.Hold.Unconfined {
-		return confine.Plan{Unconfined: true, Dir: s.viewPath(fs.Owner), Env: r.environment()}
-	}
-	p := confine.Plan{
-		Env: r.environment(), ReadOnly: repo.OtherCheckouts(), View: s.viewPath(fs.Owner),
-		CommonDir: repo.CommonDir, StateDir: repo.Path(api.StateDir), Door: s.dir("door"), DoorInGit: guard.DoorDir,
-		Runtime: s.m.runtime.user, Inside: s.inRuntime(), PrivateGit: guard.GitDir(s.dir("guard")), At: []string{r.Path},
-	}
-	for _, other := range s.m.inPhase(creating, mounted, parked) {
-		p.Roots = append(p.Roots, rootOf(other.record()))
-	}
-	slices.Sort(p.Roots)
-	p.Roots = slices.Compact(p.Roots)
-	if repo.Checkout != "" {
-		if p.ReadOnly = append(p.ReadOnly, repo.Checkout); inPlace {
-			p.At = append(p.At, repo.Checkout)
-		}
-	}
-	p.Dir = p.At[len(p.At)-1]
-	return p
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/fs"
@@ -95,10 +94,4 @@ func (h host) Lost(v *fs.View) {
 		}
 		return err
 	})
-}
-
-func (s *sandbox) logged(err error) {
-	if err != nil {
-		log.Printf("sandbox %q: %v", s.record().Name, err)
-	}
 }

@@ -2,8 +2,12 @@ package sandbox
 
 import (
 	"cmp"
+	"encoding/binary"
+	"errors"
 	"os"
 	"time"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/include"
@@ -26,15 +30,6 @@ func newIncludes(m *Manager) *includes {
 // repository without one the caller's. It is empty if there is neither.
 func (in *includes) top(call *api.Call) string {
 	return cmp.Or(in.m.Repo.Checkout, in.m.usersCheckout(call))
-}
-
-// usersCheckout returns the checkout that the caller is in, unless its files and
-// settings may be an agent's.
-func (m *Manager) usersCheckout(call *api.Call) string {
-	if _, inside := m.Repo.SandboxID(call.GitDir); inside || call.Confined != 0 {
-		return ""
-	}
-	return call.Top
 }
 
 // seedFor creates a new sandbox's stack. Its files are not open yet.
@@ -78,4 +73,25 @@ func (in *includes) expire(period time.Duration) error {
 		period = 0
 	}
 	return in.snapshots.Expire(period)
+}
+
+const mtimesFile = "mtimes"
+
+// saveMtimes stores overlay.Base.Mtimes. The caller records that it has.
+func (s *sandbox) saveMtimes(mtimes []int64) error {
+	data, err := binary.Append(nil, binary.LittleEndian, mtimes)
+	if err = errors.Join(err, os.MkdirAll(s.dir(), 0o700)); err != nil {
+		return err
+	}
+	return renameio.WriteFile(s.dir(mtimesFile), data, 0o600)
+}
+
+func (s *sandbox) loadMtimes() ([]int64, error) {
+	data, err := os.ReadFile(s.dir(mtimesFile))
+	if err != nil {
+		return nil, err
+	}
+	mtimes := make([]int64, len(data)/8)
+	_, err = binary.Decode(data, binary.LittleEndian, mtimes)
+	return mtimes, err
 }

@@ -1,27 +1,16 @@
-// Package sandbox is the life of a repository's sandboxes: making, mounting,
-// holding, merging and removing them. It joins a tree of files (overlay), its
-// mounts (fs) and its worktree (gitwt), and serves the API's methods.
-//
-// Each step of a change that has several is recorded before it is taken, so
-// that the next daemon can finish or undo what a killed one began.
-//
-// # Locks
-//
-// In this order: Manager.queue, Manager.sweeping, a sandbox's op (the source's
-// before its fork's), Manager.building, Manager.mu. A FUSE request takes none of
-// them but Manager.mu, so git can be run in a sandbox under any of the others.
 package sandbox
 
 import (
 	"cmp"
 	"errors"
 	"io"
-	"log"
 	"maps"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/gitwt"
@@ -55,17 +44,17 @@ type Manager struct {
 	includes  *includes
 	runtime   runtimeDir
 	history   *history
+	chores    chores
 
-	queue       chan struct{} // has a token while a merge runs; waiters are served in order
+	// The package comment has what these are for, and their order.
+	queue       chan struct{} // a lock whose waiters are served in order, and can give up
 	sweeping    sync.Mutex
-	building    sync.RWMutex // shared from asking for a manifest until it is recorded
-	chores      chores
-	sweepWanted atomic.Bool
-	purged      atomic.Int32 // sandboxes, since the manifests were last collected
+	building    sync.RWMutex
+	injecting   sync.RWMutex
+	mountPoints sync.Mutex
 
-	injecting   sync.RWMutex // shared while a confinement's descriptor is in use
-	mountPoints sync.Mutex   // making and removing the directories that lead to them
-
+	sweepWanted     atomic.Bool
+	purged          atomic.Int32              // sandboxes, since the manifests were last collected
 	configuredTrunk atomic.Pointer[gitwt.Ref] // wtfs.trunk, when the settings were last read
 
 	mu       sync.RWMutex
@@ -97,20 +86,21 @@ func Open(c Config) (m *Manager, err error) {
 // Close unmounts everything. The next daemon mounts it again.
 func (m *Manager) Close() error {
 	m.chores.stop()
-	m.forEach(m.sandboxes(), func(s *sandbox) error {
+	forEach(m.sandboxes(), func(s *sandbox) error {
 		if s.op.TryLock() { // a call that has outstayed the daemon is recovered from later
 			defer s.op.Unlock()
 		}
 		return s.detach()
 	})
 	m.runtime.remove()
-	return m.closeStorage()
+	m.checkouts.Close()
+	return m.Storage.Close()
 }
 
 // HandOver stops serving, and leaves every mount for the next server.
 func (m *Manager) HandOver() error {
 	m.chores.stop()
-	m.forEach(m.sandboxes(), func(s *sandbox) error {
+	forEach(m.sandboxes(), func(s *sandbox) error {
 		if f := s.files.Load(); f != nil {
 			f.views.Leave()
 		}
@@ -120,11 +110,6 @@ func (m *Manager) HandOver() error {
 	// next server reads its log instead, as after a kill.
 	m.checkouts.Close()
 	return nil
-}
-
-func (m *Manager) closeStorage() error {
-	m.checkouts.Close()
-	return m.Storage.Close()
 }
 
 // Mounts returns how many views are mounted.
@@ -146,20 +131,20 @@ func (m *Manager) inPhase(phases ...phase) []*sandbox {
 	return slices.DeleteFunc(m.sandboxes(), func(s *sandbox) bool { return !slices.Contains(phases, s.record().Phase) })
 }
 
+// atOnce is how many sandboxes forEach works on at a time. Most of that work is git's.
+const atOnce = 8
+
 // forEach works on several sandboxes at once, and logs what fails.
-func (m *Manager) forEach(sandboxes []*sandbox, do func(*sandbox) error) {
-	var wg sync.WaitGroup
-	slots := make(chan struct{}, 8)
+func forEach(sandboxes []*sandbox, do func(*sandbox) error) {
+	var g errgroup.Group
+	g.SetLimit(atOnce)
 	for _, s := range sandboxes {
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			if err := do(s); err != nil {
-				log.Printf("sandbox %q: %v", s.record().Name, err)
-			}
+		g.Go(func() error {
+			s.logged(do(s))
+			return nil
 		})
 	}
-	wg.Wait()
+	_ = g.Wait()
 }
 
 var errNoSandbox = errors.New("there is no sandbox")
@@ -200,60 +185,4 @@ func (m *Manager) claim(call *api.Call, name string) (*sandbox, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-// Settle brings every sandbox up to date before a call looks at any: it ends
-// holds whose holders have died, publishes what agents have done, and mends
-// what was broken from outside. It passes over one that is busy.
-func (m *Manager) Settle(call *api.Call) {
-	m.forEach(slices.DeleteFunc(m.inPhase(mounted, parked), (*sandbox).settled), func(s *sandbox) error {
-		if s.record().holdsDead() {
-			s.op.Lock()
-		} else if !s.op.TryLock() {
-			return s.publish()
-		}
-		defer s.op.Unlock()
-		if !s.record().live() {
-			return nil
-		}
-		if s.record().holdsDead() {
-			_, err := s.release(proc.ID{})
-			return err
-		}
-		return errors.Join(s.repair(call), s.publish())
-	})
-}
-
-func (s *sandbox) settled() bool {
-	if s.record().Hold != nil {
-		return false
-	}
-	_, err := os.Lstat(s.worktree().Admin + "/locked")
-	return err == nil
-}
-
-// chores is the work that goes on after a call has been answered.
-type chores struct {
-	mu      sync.Mutex
-	stopped bool
-	running sync.WaitGroup
-}
-
-func (c *chores) start(name string, chore func() error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.stopped {
-		c.running.Go(func() {
-			if err := chore(); err != nil {
-				log.Printf("%s: %v", name, err)
-			}
-		})
-	}
-}
-
-func (c *chores) stop() {
-	c.mu.Lock()
-	c.stopped = true
-	c.mu.Unlock()
-	c.running.Wait()
 }

@@ -43,7 +43,7 @@ type record struct {
 	Base   base
 
 	Temporary bool
-	Ended     bool    // a hold on it has
+	Ended     bool    // its agent has: a run is over, or a hook has retired it
 	Agent     proc.ID // that asked for it through a hook
 	Parent    uint64  // the sandbox that its agent was confined to
 
@@ -87,12 +87,14 @@ type view struct {
 	GitDir string
 }
 
+// A hold is the right of one view other than the public one to take writes.
 type hold struct {
 	Kind       fs.Kind   // of the view that writes
 	Holders    []proc.ID // none for a container, or for the daemon itself
 	Unconfined bool
 }
 
+// A checkpoint is a frozen stack. What git had is in the directory that name gives.
 type checkpoint struct {
 	Label string
 	Stack overlay.StackID
@@ -103,6 +105,7 @@ type checkpoint struct {
 // restoring has taken effect on the files once the stack Present exists.
 type restoring struct{ Target, Present checkpoint }
 
+// A removal is what it takes to undelete a sandbox.
 type removal struct {
 	Time    time.Time
 	Head    gitwt.Head

@@ -46,7 +46,7 @@ func (m *Manager) recover() error {
 	if !tookOver { // perhaps after a power cut
 		m.mendGit()
 	}
-	m.forEach(m.sandboxes(), (*sandbox).recover)
+	forEach(m.sandboxes(), (*sandbox).recover)
 	if tookOver {
 		m.sweepLater()
 	} else if _, err := m.sweep(false); err != nil {
@@ -67,7 +67,7 @@ func (m *Manager) takeOver(last location) (tookOver bool) {
 	if last.CommonDir == m.Repo.CommonDir {
 		m.runtime = runtimeDir{last.RuntimeUser, last.RuntimeRepo} // the environment may be another's
 		maps.DeleteFunc(unclaimed, m.adoptNamespace)
-		m.forEach(m.sandboxes(), func(s *sandbox) error { return s.adopt(drained) })
+		forEach(m.sandboxes(), func(s *sandbox) error { return s.adopt(drained) })
 		maps.DeleteFunc(unclaimed, func(path string, _ int) bool { return m.mounted[path] != nil })
 	}
 	for name, fd := range unclaimed {

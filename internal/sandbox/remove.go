@@ -3,8 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/gitwt"
@@ -55,13 +53,6 @@ func (s *sandbox) removeOnRequest(call *api.Call, req api.RemoveRequest) ([]stri
 		return nil, api.Refused.Errorf("sandbox %q has %s; commit and 'wtfs merge' it, or pass --force", req.Name, joinWork(v.work))
 	}
 	return v.work, s.remove(call, v, req.Force)
-}
-
-func joinWork(work []string) string {
-	if last := len(work) - 1; last > 0 {
-		return strings.Join(work[:last], ", ") + " and " + work[last]
-	}
-	return strings.Join(work, "")
 }
 
 // remove puts a surveyed sandbox aside. Unless force is set it refuses one that
@@ -162,71 +153,4 @@ func (s *sandbox) deleteBranch(tip gitwt.OID) error {
 		return err
 	}
 	return repo.ForgetBranch(r.Branch)
-}
-
-// Unmount parks a sandbox, or removes it if it is temporary and has no work.
-func (m *Manager) Unmount(call *api.Call, req api.UnmountRequest) (api.Outcome, error) {
-	s, err := m.claim(call, req.Name)
-	if err != nil {
-		return api.Outcome{}, err
-	}
-	outcome, err := s.parkOrRemove(call, req.Force, s.record().Temporary)
-	if s.op.Unlock(); err == nil {
-		_, err = m.sweep(false)
-	}
-	return outcome, err
-}
-
-// Retire serves an agent that has finished with the sandbox at a path. The
-// directory is gone afterwards, and nothing is lost.
-func (m *Manager) Retire(call *api.Call, req api.RetireRequest) (api.Outcome, error) {
-	live := m.inPhase(mounted, parked)
-	i := slices.IndexFunc(live, func(s *sandbox) bool { return s.record().Path == req.Path })
-	if i < 0 {
-		return api.Outcome{Action: api.WasRemoved, Reason: "no sandbox is there"}, nil
-	}
-	s, err := m.claim(call, live[i].record().Name)
-	if err != nil {
-		return api.Outcome{}, err
-	}
-	defer s.op.Unlock()
-	if r := s.record(); r.Hold != nil && (r.Parent == 0 || !slices.Equal(r.Hold.Holders, []proc.ID{r.Agent})) {
-		return api.Outcome{}, s.heldError()
-	}
-	if err := s.endHold(); err != nil {
-		return api.Outcome{}, err
-	}
-	if err := s.update(func(r *record) { r.Agent, r.Ended = proc.ID{}, true }); err != nil {
-		return api.Outcome{}, err
-	}
-	defer m.sweepLater()
-	return s.parkOrRemove(call, true, s.record().Temporary)
-}
-
-func (s *sandbox) parkOrRemove(call *api.Call, force, disposable bool) (api.Outcome, error) {
-	outcome := api.Outcome{Name: s.record().Name, Action: api.WasParked}
-	if s.record().Hold != nil && !force {
-		return outcome, fmt.Errorf("%w, or pass --force", s.heldError())
-	}
-	set, err := s.m.settings()
-	if err != nil {
-		return outcome, err
-	}
-	v, doubtful := s.survey(set)
-	if err := s.vacate(call, force); err != nil {
-		return outcome, err
-	}
-	unchanged := doubtful == nil && s.files.Load().tree.Version() == v.version
-	if disposable && unchanged && len(v.work) == 0 && !s.worktree().LockedByUser() {
-		outcome.Action = api.WasRemoved
-		return outcome, s.remove(call, v, force)
-	}
-	if disposable {
-		outcome.Work = v.work
-	}
-	return outcome, s.update(func(r *record) {
-		if r.Phase = parked; unchanged && v.statusKnown {
-			r.Status = &v.status
-		}
-	})
 }

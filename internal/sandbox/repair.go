@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
+	"github.com/wtfs-dev/wtfs/internal/proc"
 )
 
 // repair mends a live sandbox's registration with git, which the user or a
@@ -61,4 +63,34 @@ func (s *sandbox) rebuildAdmin() error {
 		err = w.Git().With("-c", "core.fsmonitor=").Run("read-tree", "-i", "--reset", string(tip))
 	}
 	return errors.Join(err, s.update(func(r *record) { r.Status = nil }))
+}
+
+// Settle brings every sandbox up to date before a call looks at any: it ends
+// holds whose holders have died, publishes what agents have done, and mends
+// what was broken from outside. It passes over one that is busy.
+func (m *Manager) Settle(call *api.Call) {
+	forEach(slices.DeleteFunc(m.inPhase(mounted, parked), (*sandbox).settled), func(s *sandbox) error {
+		if s.record().holdsDead() {
+			s.op.Lock()
+		} else if !s.op.TryLock() {
+			return s.publish()
+		}
+		defer s.op.Unlock()
+		if !s.record().live() {
+			return nil
+		}
+		if s.record().holdsDead() {
+			_, err := s.release(proc.ID{})
+			return err
+		}
+		return errors.Join(s.repair(call), s.publish())
+	})
+}
+
+func (s *sandbox) settled() bool {
+	if s.record().Hold != nil {
+		return false
+	}
+	_, err := os.Lstat(s.worktree().Admin + "/locked")
+	return err == nil
 }

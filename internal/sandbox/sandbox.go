@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"io"
+	"log"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -66,8 +67,13 @@ func (s *sandbox) dir(elements ...string) string {
 	return s.m.Repo.Path(api.StateDir, "sandboxes", s.key(), filepath.Join(elements...))
 }
 
+const (
+	allPins gitwt.Ref = "refs/wtfs/"
+	basePin           = "base"
+)
+
 // pins is the prefix of the refs that keep the sandbox's objects from gc.
-func (s *sandbox) pins() gitwt.Ref { return gitwt.Ref("refs/wtfs/" + s.key() + "/") }
+func (s *sandbox) pins() gitwt.Ref { return allPins + gitwt.Ref(s.key()+"/") }
 
 func (s *sandbox) worktree() gitwt.Worktree { return s.m.Repo.Worktree(s.key(), s.record().Path) }
 
@@ -118,4 +124,11 @@ func (s *sandbox) publish() error {
 		return g.Publish()
 	}
 	return nil
+}
+
+// logged is the end of an error that no caller is waiting for.
+func (s *sandbox) logged(err error) {
+	if err != nil {
+		log.Printf("sandbox %q: %v", s.record().Name, err)
+	}
 }

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/internal/api"
@@ -78,23 +78,16 @@ func (s *sandbox) holdFor(parent *sandbox, agent proc.ID) error {
 }
 
 // inject adds to the namespaces of the sandboxes that match.
-func (m *Manager) inject(match func(sandbox uint64) bool, a confine.Addition) (err error) {
+func (m *Manager) inject(match func(sandbox uint64) bool, a confine.Addition) error {
 	m.injecting.RLock()
 	defer m.injecting.RUnlock()
-	var wg sync.WaitGroup
-	var mu sync.Mutex
+	var g errgroup.Group
 	for _, c := range m.confinements() {
 		if match(c.sandbox) {
-			wg.Go(func() {
-				failed := confine.Inject(c.fd, a)
-				mu.Lock()
-				defer mu.Unlock()
-				err = errors.Join(err, failed)
-			})
+			g.Go(func() error { return confine.Inject(c.fd, a) })
 		}
 	}
-	wg.Wait()
-	return err
+	return g.Wait()
 }
 
 // showToAgents makes a public view that has just been mounted appear in the

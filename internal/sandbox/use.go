@@ -111,3 +111,16 @@ func (m *Manager) CheckSettled() error {
 	}
 	return nil
 }
+
+func (s *sandbox) checkNoWriters() error {
+	v := s.view(fs.Public)
+	if v == nil || !v.MayBeOpenForWriting() {
+		return nil
+	}
+	for _, use := range proc.Uses(v.Path) {
+		if use.Writes && s.m.ConfinedTo(use.PID) == 0 {
+			return api.Refused.Errorf("%s has %s open for writing; let it finish, or end it", proc.Describe(use.PID), use.Path)
+		}
+	}
+	return nil
+}

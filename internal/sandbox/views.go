@@ -3,16 +3,13 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/internal/api"
-	"github.com/wtfs-dev/wtfs/internal/proc"
 )
 
 var viewNames = map[fs.Kind]string{fs.Owner: "owner", fs.Container: "container", fs.ReadOnly: "view", fs.SharedReadOnly: "container-view"}
@@ -61,57 +58,6 @@ func (s *sandbox) mountView(kind fs.Kind, gitDir string, allowOther bool) (*fs.V
 
 func (r *record) viewsBut(kind fs.Kind) []view {
 	return without(r.Views, func(v view) bool { return v.Kind == kind })
-}
-
-func (m *Manager) noteMounted(path string, s *sandbox) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.mounted[path] = s; s == nil {
-		delete(m.mounted, path)
-	}
-}
-
-// sandboxAt returns the sandbox that has a view at or above path, or nil.
-func (m *Manager) sandboxAt(path string) *sandbox {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for ; len(path) > 1; path = filepath.Dir(path) {
-		if s := m.mounted[path]; s != nil {
-			return s
-		}
-	}
-	return nil
-}
-
-// makeMountPoint returns an open, empty directory.
-func (m *Manager) makeMountPoint(path string, kind fs.Kind) (*os.File, error) {
-	m.mountPoints.Lock()
-	defer m.mountPoints.Unlock()
-	if kind != fs.Public {
-		if err := m.runtime.ensure(); err != nil {
-			return nil, err
-		}
-	}
-	if err := os.MkdirAll(path, 0o777); err != nil {
-		return nil, fmt.Errorf("%w; move it away, or set wtfs.root to a directory that you can write", err)
-	}
-	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err == nil {
-		if _, err = dir.Readdirnames(1); errors.Is(err, io.EOF) {
-			return dir, dir.Chmod(0o700)
-		}
-		_ = dir.Close()
-	}
-	return nil, api.Refused.Errorf("%s is not an empty directory, and a mount would hide what is there; move it away", path)
-}
-
-// removeMountPoint removes an empty directory, and those above it as far as top.
-func (m *Manager) removeMountPoint(path, top string) {
-	m.mountPoints.Lock()
-	defer m.mountPoints.Unlock()
-	for path != top && proc.Within(path, top) && syscall.Rmdir(path) == nil {
-		path = filepath.Dir(path)
-	}
 }
 
 func (s *sandbox) unmountView(v *fs.View, force bool) error {
@@ -195,17 +141,6 @@ func (s *sandbox) detach() error {
 	}
 	f.tree.Shrink()
 	return errors.Join(s.endHold(), s.update(func(r *record) { r.Active = s.lastActive() }))
-}
-
-// Mount attaches a parked sandbox.
-func (m *Manager) Mount(call *api.Call, req api.Named) (api.Sandbox, error) {
-	s, err := m.claim(call, req.Name)
-	if err != nil {
-		return api.Sandbox{}, err
-	}
-	defer s.op.Unlock()
-	err = s.mount()
-	return s.describe(), err
 }
 
 // View opens or closes a sandbox's read-only view.
