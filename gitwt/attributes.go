@@ -84,7 +84,7 @@ func (j *job) readRules(root *manifest.Dir) rules {
 		plainLinks: !c.is("core.symlinks", true), eol: fmt.Sprint(c.under("core.autocrlf", "core.eol")), filters: map[string]string{},
 	}
 	for _, s := range c.under("filter.") {
-		if name := strings.TrimPrefix(s.key[:strings.LastIndexByte(s.key, '.')], "filter."); r.filters[name] == "" {
+		if name := strings.TrimPrefix(s.Key[:strings.LastIndexByte(s.Key, '.')], "filter."); r.filters[name] == "" {
 			r.filters[name] = j.describeFilter(name, root, &r.helpers)
 		}
 	}
@@ -125,7 +125,7 @@ func (j *job) describeFilter(name string, root *manifest.Dir, helpers *[]file) s
 	settings := j.Config.under("filter." + name + ".")
 	var words []string
 	for _, s := range settings {
-		words = append(words, strings.FieldsFunc(s.value, func(r rune) bool { return strings.ContainsRune(" \t\n'\";|&<>()", r) })...)
+		words = append(words, strings.FieldsFunc(s.Value, func(r rune) bool { return strings.ContainsRune(" \t\n'\";|&<>()", r) })...)
 	}
 	description := fmt.Sprint(settings)
 	if name == "lfs" { // these can leave a pointer in place of its file

@@ -3,6 +3,7 @@ package gitwt
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 // RefNames lists the refs under some prefixes, without reading their objects.
 func (r *Repo) RefNames(patterns ...Ref) ([]string, error) {
-	refs, err := r.rawRefs(patterns)
+	refs, _, err := r.forEachRef(patterns)
 	names := make([]string, 0, len(refs))
 	for ref := range refs {
 		names = append(names, string(ref))
@@ -25,53 +26,15 @@ func (r *Repo) RefNames(patterns ...Ref) ([]string, error) {
 	return names, err
 }
 
-func (r *Repo) rawRefs(patterns []Ref) (Refs, error) {
-	args := []string{"for-each-ref", "--format=%(objectname) %(refname)"}
-	for _, p := range patterns {
-		if p != "" {
-			args = append(args, string(p))
-		}
-	}
-	out, err := r.Output(args...)
-	refs := Refs{}
-	for line := range strings.Lines(out) {
-		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		refs[Ref(name)] = OID(id)
-	}
-	return refs, err
-}
-
 // SoundRefs returns those of some refs whose objects git can read.
 func (r *Repo) SoundRefs(patterns ...Ref) (Refs, error) {
-	refs, err := r.rawRefs(patterns)
+	refs, _, err := r.forEachRef(patterns)
 	if err != nil || len(refs) == 0 {
 		return refs, err
 	}
-	var ids []OID
-	for _, id := range refs {
-		ids = append(ids, id)
-	}
-	sound, err := r.readable(ids)
-	for ref, id := range refs {
-		if !sound[id] {
-			delete(refs, ref)
-		}
-	}
+	kinds, err := r.kindsOf(slices.Collect(maps.Values(refs)))
+	maps.DeleteFunc(refs, func(_ Ref, id OID) bool { return kinds[id] == "" })
 	return refs, err
-}
-
-func (r *Repo) readable(ids []OID) (map[OID]bool, error) {
-	var input strings.Builder
-	for _, id := range ids {
-		input.WriteString(string(id) + "\n")
-	}
-	out, err := r.Input(input.String()).Output("cat-file", "--batch-check=%(objectname) %(objectsize)")
-	sound := map[OID]bool{}
-	for line := range strings.Lines(out) {
-		id, size, _ := strings.Cut(strings.TrimSpace(line), " ")
-		sound[OID(id)] = size != "missing"
-	}
-	return sound, err
 }
 
 // BrokenRefs returns the loose refs at or under prefix that are not among sound.
@@ -174,9 +137,6 @@ func (w Worktree) StaleLocks(refs ...Ref) (stale []string) {
 func (r *Repo) HasCheckout(commit OID) error {
 	return r.Run("rev-list", "--quiet", "--objects", "--no-walk", "--missing=allow-promisor", string(commit), "--")
 }
-
-// IsOn reports whether the worktree's HEAD names a branch.
-func (w Worktree) IsOn(branch Ref) bool { return w.Registered() && w.Repo.branchIn(w.Admin) == branch }
 
 // LastTip returns the newest commit in a branch's reflog that git still has, or otherwise.
 func (w Worktree) LastTip(branch Ref, otherwise OID) OID {

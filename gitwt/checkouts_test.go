@@ -65,7 +65,7 @@ func (f *fixture) sh(script string) string {
 func (f *fixture) request(rev string) Request {
 	f.t.Helper()
 	req := Request{Commit: OID(f.sh("git rev-parse " + rev)), GitDir: f.repo.CommonDir, Env: f.env, Progress: io.Discard}
-	f.must(req.ReadSettings())
+	f.must(f.repo.ReadSettings(&req))
 	return req
 }
 

@@ -12,11 +12,14 @@ import (
 // A Config is git's settings at one moment. Keys are as git lists them, with
 // the section and the name in lower case.
 type Config struct {
-	all, local map[string]string
-	own        []setting // the repository's, in order, with every value of each key
+	// Settings has every value of each key, in the order that git read them.
+	Settings []Setting
+
+	all, local map[string]string // the last value of each key
 }
 
-type setting struct{ key, value string }
+// A Setting is one value of a key, and its scope as git-config(1) names them.
+type Setting struct{ Scope, Key, Value string }
 
 // Config reads the settings that git would use.
 func (g Git) Config() (Config, error) {
@@ -30,8 +33,9 @@ func (g Git) Config() (Config, error) {
 		if !hasValue {
 			value = "true"
 		}
+		c.Settings = append(c.Settings, Setting{fields[0], key, value})
 		if c.all[key] = value; fields[0] == "local" {
-			c.local[key], c.own = value, append(c.own, setting{key, value})
+			c.local[key] = value
 		}
 	}
 	return c, nil
@@ -50,16 +54,19 @@ func (c Config) Get(key string) string { return c.all[key] }
 func (c Config) Local(key string) string { return c.local[key] }
 
 // OnlyLocal returns the settings in the repository's own config.
-func (c Config) OnlyLocal() Config { return Config{c.local, c.local, c.own} }
+func (c Config) OnlyLocal() Config {
+	own := slices.DeleteFunc(slices.Clone(c.Settings), func(s Setting) bool { return s.Scope != "local" })
+	return Config{own, c.local, c.local}
+}
 
 // under returns the settings whose keys start with any of the prefixes, sorted.
-func (c Config) under(prefixes ...string) (settings []setting) {
+func (c Config) under(prefixes ...string) (settings []Setting) {
 	for key, value := range c.all {
 		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-			settings = append(settings, setting{key, value})
+			settings = append(settings, Setting{Key: key, Value: value})
 		}
 	}
-	slices.SortFunc(settings, func(a, b setting) int { return strings.Compare(a.key, b.key) })
+	slices.SortFunc(settings, func(a, b Setting) int { return strings.Compare(a.Key, b.Key) })
 	return settings
 }
 
@@ -70,13 +77,13 @@ func (c Config) is(key string, unset bool) bool {
 }
 
 // String returns s as lines of a config file.
-func (s setting) String() string {
-	dot := strings.LastIndexByte(s.key, '.')
-	section, subsection, hasSubsection := strings.Cut(s.key[:max(dot, 0)], ".")
+func (s Setting) String() string {
+	dot := strings.LastIndexByte(s.Key, '.')
+	section, subsection, hasSubsection := strings.Cut(s.Key[:max(dot, 0)], ".")
 	if hasSubsection {
 		section += " " + Quote(subsection)
 	}
-	return "[" + section + "]\n\t" + s.key[dot+1:] + " = " + Quote(s.value) + "\n"
+	return "[" + section + "]\n\t" + s.Key[dot+1:] + " = " + Quote(s.Value) + "\n"
 }
 
 // Bool returns a setting as git reads a boolean.

@@ -12,7 +12,7 @@ const fetchBatch = 50_000
 // promisors returns the remotes from which a partial clone gets what it lacks.
 func (c Config) promisors() (remotes []string) {
 	for _, s := range c.under("remote.") {
-		if name, ok := strings.CutSuffix(strings.TrimPrefix(s.key, "remote."), ".promisor"); ok && c.is(s.key, false) {
+		if name, ok := strings.CutSuffix(strings.TrimPrefix(s.Key, "remote."), ".promisor"); ok && c.is(s.Key, false) {
 			remotes = append(remotes, name)
 		}
 	}

@@ -3,9 +3,7 @@ package gitwt
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // ErrMoved means that a branch is no longer where it was.
@@ -23,7 +21,7 @@ func (e *CheckoutError) Error() string { return e.Top + ": " + e.Said }
 // FastForward moves a branch from old to its descendant, and with it the files
 // of the worktree that has it checked out, keeping uncommitted changes there.
 func (r *Repo) FastForward(branch Ref, old, descendant OID, reason string) error {
-	worktrees, err := r.Worktrees()
+	worktrees, err := r.worktrees()
 	if err != nil {
 		return err
 	}
@@ -33,10 +31,10 @@ func (r *Repo) FastForward(branch Ref, old, descendant OID, reason string) error
 	if gitDir := r.rebasing(branch); gitDir != "" {
 		return &CheckoutError{"the worktree of " + gitDir, "a rebase of " + branch.Branch() + " has stopped there; continue it or abort it"}
 	}
-	if i := slices.IndexFunc(worktrees, func(w Listed) bool { return w.Branch == branch }); i < 0 {
+	if i := slices.IndexFunc(worktrees, func(w listed) bool { return w.branch == branch }); i < 0 {
 		err = r.UpdateRefs(reason, RefUpdate{Ref: branch, Old: old, New: descendant})
 	} else {
-		err = r.followIn(worktrees[i].Top, i == 0, descendant, reason)
+		err = r.followIn(worktrees[i].top, i == 0, descendant, reason)
 	}
 	if err == nil {
 		return nil
@@ -45,18 +43,6 @@ func (r *Repo) FastForward(branch Ref, old, descendant OID, reason string) error
 		return ErrMoved
 	}
 	return err
-}
-
-// rebasing returns the git dir of a worktree that is rebasing a branch, or "".
-// It seems detached, but will set the branch when it ends, whatever has landed.
-func (r *Repo) rebasing(branch Ref) string {
-	linked, _ := filepath.Glob(escapeGlob(r.Path("worktrees")) + "/*")
-	for _, gitDir := range append(linked, r.CommonDir) {
-		if rebaseRecord(gitDir, branch) != "" {
-			return gitDir
-		}
-	}
-	return ""
 }
 
 // LostInRebase reports whether rebasing tip onto trunk gave other files than
@@ -90,38 +76,4 @@ func (r *Repo) followIn(top string, main bool, commit OID, reason string) error 
 		return &CheckoutError{top, failure.Said}
 	}
 	return err
-}
-
-// Conflicts returns the unmerged paths in the worktree's index.
-func (w Worktree) Conflicts() (paths []string, err error) {
-	entries, err := w.Git().With("-c", "core.fsmonitor=").Fields("ls-files", "-z", "--unmerged")
-	for _, entry := range entries {
-		_, path, _ := strings.Cut(entry, "\t")
-		paths = append(paths, path)
-	}
-	return slices.Compact(paths), err
-}
-
-// Overlooked returns the paths whose changes git has been told to overlook, with
-// assume-unchanged or skip-worktree. A sparse checkout uses the latter.
-func (w Worktree) Overlooked() (paths []string, err error) {
-	entries, err := w.Git().With("-c", "core.fsmonitor=").Fields("ls-files", "-z", "-v", "--sparse")
-	for _, entry := range entries {
-		if entry[0] != 'H' && entry[0] != 'M' && !strings.HasSuffix(entry, "/") {
-			paths = append(paths, entry[2:])
-		}
-	}
-	return paths, err
-}
-
-// StopAssuming clears the marks that make git overlook changes to a file, in
-// the worktree whose files are at top. A sparse checkout gets its own back at
-// the next reset.
-func (w Worktree) StopAssuming(top string) error {
-	paths, err := w.Overlooked()
-	if err != nil || len(paths) == 0 {
-		return err
-	}
-	git := w.In(top).Input(strings.Join(paths, "\x00") + "\x00")
-	return errors.Join(git.Run("update-index", "-z", "--no-assume-unchanged", "--stdin"), git.Run("update-index", "-z", "--no-skip-worktree", "--stdin"))
 }

@@ -1,10 +1,14 @@
 package gitwt
 
 import (
+	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // maxPinnedReflog is how many of HEAD's past positions a pin keeps.
@@ -15,25 +19,41 @@ const maxPinnedReflog = 200
 // and the given commits. A ref to it keeps them from gc when the state is put
 // aside. The state is read from dir, where SaveState put it.
 func (w Worktree) Keepsake(dir string, tips ...OID) (OID, error) {
-	tree, err := w.stagedTree(dir)
-	if err != nil {
+	var (
+		g    errgroup.Group
+		tree OID
+	)
+	g.Go(func() (err error) {
+		tree, err = w.stagedTree(dir)
+		return err
+	})
+	parents, err := w.Repo.commitsAmong(append(namedByState(dir), tips...))
+	if err = cmp.Or(g.Wait(), err); err != nil {
 		return "", err
 	}
-	var names []string
+	args := []string{"commit-tree", "--no-gpg-sign", "-m", "wtfs: keeps a sandbox's objects from gc", string(tree)}
+	for _, id := range parents {
+		args = append(args, "-p", string(id))
+	}
+	id, err := w.Repo.durably().Env("GIT_AUTHOR_NAME=wtfs", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=wtfs", "GIT_COMMITTER_EMAIL=").Line(args...)
+	return OID(id), err
+}
+
+// namedByState returns what HEAD's reflog and any operation in progress name in a git dir.
+func namedByState(dir string) (ids []OID) {
 	for _, name := range [...]string{
 		"ORIG_HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH",
 		"rebase-merge/orig-head", "rebase-merge/onto", "rebase-merge/autostash",
 		"rebase-apply/orig-head", "rebase-apply/onto", "rebase-apply/autostash",
 	} {
 		data, _ := os.ReadFile(filepath.Join(dir, name)) // most are absent
-		names = append(names, strings.Fields(string(data))...)
+		for id := range strings.FieldsSeq(string(data)) {
+			ids = append(ids, OID(id))
+		}
 	}
 	reflog, _ := os.ReadFile(filepath.Join(dir, "logs/HEAD"))
 	past := ReflogEntries(string(reflog))
-	for _, id := range slices.Concat(tips, past[max(0, len(past)-maxPinnedReflog):]) {
-		names = append(names, string(id))
-	}
-	return w.Repo.commitOver(tree, names)
+	return append(ids, past[max(0, len(past)-maxPinnedReflog):]...)
 }
 
 // ReflogEntries returns the new value in each line of a reflog file, oldest first.
@@ -44,11 +64,6 @@ func ReflogEntries(reflog string) (ids []OID) {
 		}
 	}
 	return ids
-}
-
-// Valid reports whether o is a whole object id, and not the null one.
-func (o OID) Valid() bool {
-	return (len(o) == 40 || len(o) == 64) && strings.Trim(string(o), "0123456789abcdef") == "" && strings.Trim(string(o), "0") != ""
 }
 
 // durably runs git so that a power cut leaves no empty object, on which gc would fail.
@@ -78,20 +93,9 @@ func (w Worktree) stagedTree(dir string) (OID, error) {
 	return OID(tree), err
 }
 
-// commitOver makes a commit whose parents are those of names that are commits.
-func (r *Repo) commitOver(tree OID, names []string) (OID, error) {
-	names = slices.DeleteFunc(names, func(name string) bool { return !OID(name).Valid() })
-	slices.Sort(names)
-	found, err := r.Input(strings.Join(slices.Compact(names), "\n")+"\n").Output("cat-file", "--batch-check=%(objecttype) %(objectname)")
-	if err != nil {
-		return "", err
-	}
-	args := []string{"commit-tree", "--no-gpg-sign", "-m", "wtfs: keeps a sandbox's objects from gc", string(tree)}
-	for line := range strings.Lines(found) {
-		if id, ok := strings.CutPrefix(strings.TrimSpace(line), "commit "); ok {
-			args = append(args, "-p", id)
-		}
-	}
-	id, err := r.durably().Env("GIT_AUTHOR_NAME=wtfs", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=wtfs", "GIT_COMMITTER_EMAIL=").Line(args...)
-	return OID(id), err
+// commitsAmong returns those of ids that name commits, each once.
+func (r *Repo) commitsAmong(ids []OID) ([]OID, error) {
+	kinds, err := r.kindsOf(slices.DeleteFunc(ids, func(id OID) bool { return !id.Valid() }))
+	maps.DeleteFunc(kinds, func(_ OID, kind string) bool { return kind != "commit" })
+	return slices.Sorted(maps.Keys(kinds)), err
 }

@@ -2,7 +2,9 @@ package gitwt
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -21,25 +23,50 @@ func (r Ref) Under(prefix Ref) bool { return strings.HasPrefix(string(r), string
 // Refs maps refs to what they point at.
 type Refs map[Ref]OID
 
-// Refs returns the refs that match the patterns, or all, and apart from them
-// the targets of those that are symbolic.
-func (g Git) Refs(patterns ...Ref) (direct Refs, symbolic map[Ref]Ref, err error) {
+// ownRefs has some refs for each sandbox, live or removed.
+const ownRefs Ref = "refs/wtfs/"
+
+// refPatterns select the refs at or under any of them. A pattern selects wtfs's
+// own, of which there can be thousands, only if it is under ownRefs itself.
+type refPatterns []Ref
+
+func (patterns refPatterns) match(ref Ref) bool {
+	return slices.ContainsFunc(patterns, func(p Ref) bool {
+		rest, ok := strings.CutPrefix(string(ref), strings.TrimSuffix(string(p), "/"))
+		return ok && (rest == "" || rest[0] == '/') && ref.Under(ownRefs) == p.Under(ownRefs)
+	})
+}
+
+// Refs returns the refs at or under some patterns, and apart from them the
+// targets of those that are symbolic. "refs/" selects all but wtfs's own.
+func (r *Repo) Refs(patterns ...Ref) (direct Refs, symbolic map[Ref]Ref, err error) {
+	patterns = slices.DeleteFunc(slices.Clone(patterns), func(p Ref) bool { return p == "" })
+	if !r.Reftable() {
+		return r.readRefFiles(patterns)
+	}
+	direct, symbolic, err = r.forEachRef(patterns)
+	maps.DeleteFunc(direct, func(ref Ref, _ OID) bool { return symbolic[ref] != "" || !refPatterns(patterns).match(ref) })
+	return direct, symbolic, err
+}
+
+// forEachRef asks git. It reads no object, and resolves the symbolic refs too.
+func (r *Repo) forEachRef(patterns []Ref) (all Refs, symbolic map[Ref]Ref, err error) {
 	args := []string{"for-each-ref", "--format=%(objectname) %(refname) %(symref)"}
 	for _, p := range patterns {
-		args = append(args, string(p))
-	}
-	out, err := g.Output(args...)
-	direct, symbolic = Refs{}, map[Ref]Ref{}
-	for line := range strings.Lines(out) {
-		switch f := strings.Split(strings.TrimSuffix(line, "\n"), " "); {
-		case len(f) != 3:
-		case f[2] == "":
-			direct[Ref(f[1])] = OID(f[0])
-		default:
-			symbolic[Ref(f[1])] = Ref(f[2])
+		if p != "" {
+			args = append(args, string(p))
 		}
 	}
-	return direct, symbolic, err
+	out, err := r.Output(args...)
+	all, symbolic = Refs{}, map[Ref]Ref{}
+	for line := range strings.Lines(out) {
+		if f := strings.Split(strings.TrimSuffix(line, "\n"), " "); len(f) == 3 {
+			if all[Ref(f[1])] = OID(f[0]); f[2] != "" {
+				symbolic[Ref(f[1])] = Ref(f[2])
+			}
+		}
+	}
+	return all, symbolic, err
 }
 
 // Resolve returns what a ref points at, or "" if it does not exist.
@@ -107,20 +134,21 @@ func (r *Repo) ForgetBranch(ref Ref) error {
 	return r.editConfig("--remove-section", "branch."+ref.Branch())
 }
 
-// ValidRefPart reports whether s may stand between two slashes in a ref's name,
-// by the rules of git-check-ref-format(1).
+// ValidRefPart reports whether s may be any part of a ref's name, the last or
+// the only one included.
 func ValidRefPart(s string) bool {
-	return s != "" && s != "@" && s[0] != '.' && !strings.HasSuffix(s, ".") && !strings.HasSuffix(s, ".lock") &&
-		!strings.Contains(s, "..") && !strings.Contains(s, "@{") && !strings.ContainsAny(s, " ~^:?*[\\\x7f/") &&
-		!strings.ContainsFunc(s, func(r rune) bool { return r < ' ' })
+	return s != "@" && !strings.Contains(s, "/") && Ref("refs/"+s).Valid()
 }
 
-// Valid reports whether git would accept r as the name of a ref under refs/.
+// Valid reports whether r is the name of a ref under refs/, by the rules of
+// git-check-ref-format(1).
 func (r Ref) Valid() bool {
-	for part := range strings.SplitSeq(string(r), "/") {
-		if !ValidRefPart(part) {
+	name := string(r)
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part[0] == '.' || strings.HasSuffix(part, ".lock") {
 			return false
 		}
 	}
-	return r.Under("refs/")
+	return r.Under("refs/") && !strings.HasSuffix(name, ".") && !strings.Contains(name, "..") && !strings.Contains(name, "@{") &&
+		!strings.ContainsAny(name, "~^:?*[\\\x7f") && !strings.ContainsFunc(name, func(c rune) bool { return c <= ' ' })
 }

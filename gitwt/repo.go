@@ -1,7 +1,6 @@
 package gitwt
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -12,19 +11,6 @@ import (
 
 	"github.com/google/renameio/v2"
 )
-
-// An OID is an object id in hexadecimal.
-type OID string
-
-func (o OID) raw() string {
-	b, _ := hex.DecodeString(string(o)) // git printed it
-	return string(b)
-}
-
-func fromRaw(raw string) OID { return OID(hex.EncodeToString([]byte(raw))) }
-
-// Short abbreviates o for a person.
-func (o OID) Short() string { return string(o[:min(len(o), 10)]) }
 
 // A Place is where a directory is in a repository.
 type Place struct {
@@ -95,7 +81,6 @@ type Repo struct {
 	Git
 	CommonDir    string
 	ObjectFormat string // "sha1" or "sha256"
-	Reftable     bool
 
 	// Checkout is the top of the main worktree. It is empty if the repository
 	// is bare, or has a separate git dir and nobody has said where its files are.
@@ -119,9 +104,20 @@ func Open(commonDir string) (*Repo, error) {
 	if format := config.Local("extensions.objectformat"); format != "" {
 		r.ObjectFormat = format
 	}
-	r.Reftable = config.Local("extensions.refstorage") == "reftable"
+	if storage := config.Local("extensions.refstorage"); storage != "" && storage != "files" && storage != "reftable" {
+		return nil, fmt.Errorf("extensions.refStorage is %q; wtfs needs the refs in the git dir, as files or reftable", storage)
+	}
 	r.Checkout = r.mainCheckout(config)
 	return r, nil
+}
+
+// Reftable reports whether the refs are in tables, and not files. It looks each
+// time, since 'git refs migrate' can change that under a running daemon.
+func (r *Repo) Reftable() bool { return hasReftable(r.CommonDir) }
+
+func hasReftable(gitDir string) bool {
+	_, err := os.Stat(filepath.Join(gitDir, "reftable", "tables.list"))
+	return err == nil
 }
 
 // Path joins elements to the common dir.

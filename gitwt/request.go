@@ -10,8 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // A Request asks for the checkout of a commit.
@@ -53,20 +51,14 @@ func (req *Request) getenv(name string) string {
 	return ""
 }
 
-// ReadSettings fills in Config, and whatever else steers a checkout, as git
-// finds them in GitDir with Env.
-func (req *Request) ReadSettings() (err error) {
-	var g errgroup.Group
-	g.Go(func() (err error) {
-		req.replaced, err = readReplacements(req.git())
+// ReadSettings fills in req.Config, and whatever else steers a checkout, as git
+// finds them in req.GitDir with req.Env.
+func (r *Repo) ReadSettings(req *Request) (err error) {
+	if req.Config, err = req.git().Config(); err != nil {
 		return err
-	})
-	req.Config, err = req.git().Config()
-	if failed := g.Wait(); err == nil {
-		err = failed
 	}
-	if !req.Config.is("core.usereplacerefs", true) || req.getenv("GIT_NO_REPLACE_OBJECTS") != "" {
-		req.replaced = replacements{}
+	if req.Config.is("core.usereplacerefs", true) && req.getenv("GIT_NO_REPLACE_OBJECTS") == "" {
+		req.replaced, err = r.readReplacements()
 	}
 	return err
 }
@@ -94,24 +86,28 @@ type replacements struct {
 	trees, blobs string // these change whenever the replacements of their kind do
 }
 
-func readReplacements(git Git) (r replacements, err error) {
-	out, err := git.Output("for-each-ref", "--format=%(objecttype) %(refname:lstrip=-1) %(objectname)", "refs/replace/")
-	r.with = map[OID]OID{}
+func (r *Repo) readReplacements() (replaced replacements, err error) {
+	const replaceRefs = "refs/replace/"
+	if direct, symbolic, err := r.Refs(replaceRefs); err != nil || len(direct)+len(symbolic) == 0 {
+		return replaced, err
+	}
+	out, err := r.Output("for-each-ref", "--format=%(objecttype) %(refname:lstrip=-1) %(objectname)", replaceRefs)
+	replaced.with = map[OID]OID{}
 	var trees, blobs []string
 	for line := range strings.Lines(out) {
 		f := strings.Fields(line)
 		if len(f) != 3 {
 			continue
 		}
-		switch r.with[OID(f[1])] = OID(f[2]); f[0] {
+		switch replaced.with[OID(f[1])] = OID(f[2]); f[0] {
 		case "tree":
 			trees = append(trees, line)
 		case "blob":
 			blobs = append(blobs, line)
 		}
 	}
-	r.trees, r.blobs = strings.Join(trees, ""), strings.Join(blobs, "")
-	return r, err
+	replaced.trees, replaced.blobs = strings.Join(trees, ""), strings.Join(blobs, "")
+	return replaced, err
 }
 
 // maxReplaceDepth is git's.

@@ -37,7 +37,7 @@ func (j *job) inheritSettings(dir string) error {
 	name := filepath.Join(dir, "config.worktree")
 	if err == nil {
 		// This file is read last, and must not undo what a sandbox needs.
-		err = os.WriteFile(name, fmt.Appendf(text, "\n%s", setting{includeKey, "../../" + settingsFile}), 0o666)
+		err = os.WriteFile(name, fmt.Appendf(text, "\n%s", Setting{Key: includeKey, Value: "../../" + settingsFile}), 0o666)
 	}
 	for _, key := range [...]string{"core.bare", "core.worktree"} {
 		if _, set := j.Config.Lookup(key); set && err == nil {

@@ -57,7 +57,7 @@ func (w Worktree) SaveState(dir string) (Head, error) {
 	// A lock that outlasts our patience is stale, or has an editor open.
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
 		before := w.Stamp()
-		head, err := w.Git().Head()
+		head, err := w.Head()
 		if err == nil {
 			err = copyState(dir, w.Admin, isOwnState)
 		}
@@ -146,18 +146,4 @@ func (w Worktree) RefreshView() error {
 		err = errors.Join(err, linked)
 	}
 	return errors.Join(err, os.WriteFile(w.ViewDir()+"/commondir", []byte("../../../..\n"), 0o666))
-}
-
-// OtherCheckouts returns the tops of the linked worktrees that are not sandboxes.
-func (r *Repo) OtherCheckouts() (tops []string) {
-	for _, admin := range r.otherAdmins() {
-		if pointer, err := os.ReadFile(admin + "/gitdir"); err == nil && len(pointer) > 0 {
-			top := filepath.Dir(strings.TrimRight(string(pointer), "\r\n"))
-			if !filepath.IsAbs(top) {
-				top = filepath.Join(admin, top)
-			}
-			tops = append(tops, top)
-		}
-	}
-	return tops
 }

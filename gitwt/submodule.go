@@ -174,10 +174,11 @@ func (j *job) fillSubmodule(name, at string, commit OID) (*draft, error) {
 
 func (j *job) submoduleJob(module, gitSubdir string, commit OID) (*job, error) {
 	req := Request{Context: j.Context, Commit: commit, GitDir: j.repo.Path(module), Env: j.Env, Progress: j.Progress, inModule: true}
-	if err := req.ReadSettings(); err != nil {
+	sub, err := j.newJob(req, module, gitSubdir)
+	if err != nil {
 		return nil, err
 	}
-	return j.newJob(req, module, gitSubdir)
+	return sub, sub.objects.repo.ReadSettings(&sub.Request)
 }
 
 func (j *job) pinAndCheckout() (*manifest.Dir, error) {
@@ -274,14 +275,14 @@ func (j *job) initGitDir(admin string) error {
 
 func (j *job) submoduleConfig() string {
 	var config strings.Builder
-	settings := slices.DeleteFunc(slices.Clone(j.Config.own), func(s setting) bool {
+	settings := slices.DeleteFunc(j.Config.OnlyLocal().Settings, func(s Setting) bool {
 		return slices.ContainsFunc([]string{"include", "extensions.", "core.repositoryformatversion", "core.worktree", "core.sparsecheckout"},
-			func(prefix string) bool { return strings.HasPrefix(s.key, prefix) })
+			func(prefix string) bool { return strings.HasPrefix(s.Key, prefix) })
 	})
 	if format := j.objects.repo.ObjectFormat; format != "sha1" {
-		settings = append(settings, setting{"core.repositoryformatversion", "1"}, setting{"extensions.objectformat", format})
+		settings = append(settings, Setting{Key: "core.repositoryformatversion", Value: "1"}, Setting{Key: "extensions.objectformat", Value: format})
 	}
-	for _, s := range append(settings, setting{borrowerKey, "true"}) {
+	for _, s := range append(settings, Setting{Key: borrowerKey, Value: "true"}) {
 		config.WriteString(s.String())
 	}
 	return config.String() + statSettings + "\tbare = false\n\tfsmonitor = false\n"

@@ -15,43 +15,21 @@ import (
 // Git is run here only on the git dirs below the admin dir, into which a
 // confined agent can put no config, and never on one that a .git file names.
 
-// gitlinks are the submodules in an index.
-type gitlinks struct {
-	paths []string
-	names map[string]string // by path
-}
-
-func (w Worktree) gitlinks() (links gitlinks, err error) {
-	git := withoutFiles(Git{}, w.Admin).With("-c", "core.fsmonitor=")
-	entries, err := git.Output("ls-files", "-z", "--stage", "--sparse", "--full-name", ":/")
-	var gitmodules OID
-	for entry := range strings.SplitSeq(entries, "\x00") {
-		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "160000 ") {
-			links.paths = append(links.paths, path)
-		} else if path == ".gitmodules" {
-			gitmodules = OID(strings.Fields(about)[1])
-		}
-	}
-	if links.paths = slices.Compact(links.paths); err == nil && len(links.paths) > 0 && gitmodules != "" {
-		links.names, err = moduleNames(git, gitmodules)
-	}
-	return links, err
-}
-
 // submodule returns the worktree of the submodule whose git dir is at a path in w's.
 func (w Worktree) submodule(dir string) Worktree {
 	return Worktree{Repo: new(Repo), Admin: filepath.Join(w.Admin, dir)}
 }
 
-// changedInSubmodule is changed for the submodule whose files are at top. If
-// the sandbox has no git dir for it, nothing there is known to exist elsewhere.
+// changedInSubmodule returns the changes in the submodule whose files are at top.
+// If the sandbox has no git dir for it, nothing there is known to exist elsewhere.
 func (w Worktree) changedInSubmodule(top, name string) (changed []string, err error) {
 	if info, err := os.Lstat(top); err != nil || !info.IsDir() {
 		return nil, nil //nolint:nilerr // its parent's status has that
 	}
 	pointer, err := os.Lstat(top + "/.git")
 	if sub := w.submodule("modules/" + name); err == nil && pointer.Mode().IsRegular() && name != "" && sub.Registered() {
-		return sub.changed(top)
+		status, err := sub.Status(top)
+		return status.Changed, err
 	}
 	entries, err := os.ReadDir(top)
 	for _, e := range entries {
@@ -116,10 +94,10 @@ func (w Worktree) Submodules() (map[string]string, error) {
 	if len(modulesIn(w.Admin)) == 0 {
 		return dirs, nil
 	}
-	links, err := w.gitlinks()
-	for _, path := range links.paths {
-		dir := "modules/" + links.names[path]
-		if links.names[path] == "" || !w.submodule(dir).Registered() {
+	staged, err := w.readStaged()
+	for _, path := range staged.gitlinks {
+		dir := "modules/" + staged.moduleNames[path]
+		if staged.moduleNames[path] == "" || !w.submodule(dir).Registered() {
 			continue
 		}
 		nested, err := w.submodule(dir).Submodules()

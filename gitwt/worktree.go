@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -40,20 +39,6 @@ func (w Worktree) In(top string) Git {
 	return w.Git().With("-C", top, "--work-tree", top, "-c", "core.hooksPath="+os.DevNull).With(w.Repo.trustedFilters()...).Env("GIT_OPTIONAL_LOCKS=0")
 }
 
-// A Head is where a worktree is: on a branch, or detached at a commit.
-type Head struct {
-	Ref    Ref
-	Commit OID // empty if the branch is unborn
-}
-
-// File returns h as the text of a HEAD file.
-func (h Head) File() string {
-	if h.Ref != "" {
-		return "ref: " + string(h.Ref) + "\n"
-	}
-	return string(h.Commit) + "\n"
-}
-
 // Register creates the admin dir, locked, with HEAD at head. It is put together
 // in the empty or missing directory scratch, where fill adds the index and
 // whatever else it likes, because other git commands die on half of one.
@@ -82,87 +67,6 @@ func (w Worktree) Register(scratch string, head Head, fill func(dir string) erro
 			return err
 		}
 	}
-}
-
-// InitHead sets HEAD in a worktree's git dir that is not yet in use.
-func (r *Repo) InitHead(dir string, head Head) error {
-	if !r.Reftable {
-		return os.WriteFile(filepath.Join(dir, "HEAD"), []byte(head.File()), 0o666)
-	}
-	err := errors.Join(
-		os.MkdirAll(filepath.Join(dir, "reftable"), 0o777),
-		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/.invalid\n"), 0o666))
-	if err != nil {
-		return err
-	}
-	pointer := filepath.Join(dir, "commondir")
-	final, _ := os.ReadFile(pointer)
-	if err := os.WriteFile(pointer, []byte(r.CommonDir+"\n"), 0o666); err != nil {
-		return err
-	}
-	return errors.Join(Git{}.With("--git-dir", dir).SetHead(head), os.WriteFile(pointer, final, 0o666))
-}
-
-// SetHead points HEAD at a branch, or detaches it, and leaves the index alone.
-func (g Git) SetHead(head Head) error {
-	if head.Ref != "" {
-		return g.Run("symbolic-ref", "HEAD", string(head.Ref))
-	}
-	return g.Run("update-ref", "--no-deref", "HEAD", string(head.Commit))
-}
-
-// Head returns where a worktree is.
-func (g Git) Head() (Head, error) {
-	out, err := g.Line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
-	if lines := strings.Split(out, "\n"); err == nil && len(lines) >= 2 {
-		if lines[1] == "HEAD" {
-			return Head{Commit: OID(lines[0])}, nil
-		}
-		return Head{Ref(lines[1]), OID(lines[0])}, nil
-	}
-	ref, err := g.Line("symbolic-ref", "HEAD")
-	return Head{Ref: Ref(ref)}, err
-}
-
-// branchIn returns the branch that HEAD is on in a git dir, or "". It reads the
-// file if that is where git keeps it, and spares starting git.
-func (r *Repo) branchIn(gitDir string) Ref {
-	text, _ := os.ReadFile(filepath.Join(gitDir, "HEAD"))
-	if ref, symbolic := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "); !symbolic && len(text) > 0 {
-		return ""
-	} else if Ref(ref).Valid() {
-		return Ref(ref)
-	}
-	ref, _ := Git{}.With("--git-dir", gitDir).Line("symbolic-ref", "--quiet", "HEAD")
-	return Ref(ref)
-}
-
-// MainBranch returns the branch that the main checkout is on, or "".
-func (r *Repo) MainBranch() Ref { return r.branchIn(r.CommonDir) }
-
-// HeadAmong is Head for a caller that has listed the branches.
-func (w Worktree) HeadAmong(branches Refs) (Head, error) {
-	if ref := w.Repo.branchIn(w.Admin); ref != "" {
-		return Head{ref, branches[ref]}, nil
-	}
-	return w.Git().Head()
-}
-
-// CheckedOutElsewhere reports whether a branch is that of the main checkout, or
-// of a worktree that is not a sandbox.
-func (r *Repo) CheckedOutElsewhere(branch Ref) bool {
-	return slices.ContainsFunc(append(r.otherAdmins(), r.CommonDir), func(gitDir string) bool { return r.branchIn(gitDir) == branch })
-}
-
-// otherAdmins returns the admin dirs of the linked worktrees that are not sandboxes.
-func (r *Repo) otherAdmins() (dirs []string) {
-	entries, _ := os.ReadDir(r.Path("worktrees")) // there may be none
-	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), worktreePrefix) {
-			dirs = append(dirs, r.Path("worktrees", e.Name()))
-		}
-	}
-	return dirs
 }
 
 const lockPrefix = "wtfs: "
@@ -213,27 +117,4 @@ func (w Worktree) Unregister(aside string) error {
 	}
 	_ = os.Remove(filepath.Dir(w.Admin)) // only if it is empty, as git does
 	return nil
-}
-
-// A Listed is one line of 'git worktree list'.
-type Listed struct {
-	Top    string
-	Branch Ref
-	Bare   bool
-}
-
-// Worktrees lists all worktrees, the main one first.
-func (r *Repo) Worktrees() (list []Listed, err error) {
-	fields, err := r.Fields("worktree", "list", "--porcelain", "-z")
-	for _, field := range fields {
-		switch key, value, _ := strings.Cut(field, " "); key {
-		case "worktree":
-			list = append(list, Listed{Top: value})
-		case "branch":
-			list[len(list)-1].Branch = Ref(value)
-		case "bare":
-			list[len(list)-1].Bare = true
-		}
-	}
-	return list, err
 }

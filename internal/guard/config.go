@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -49,7 +50,7 @@ func (g *Guard) syncConfig() error {
 		return err
 	}
 	err = errors.Join(
-		g.private.Put(sharedConfig, formatSettings(settings), 0o666),
+		g.private.Put(sharedConfig, settings, 0o666),
 		g.writeHooks(hooksPath),
 		g.private.Put(lastConfig, g.lastSettings(hooksPath), 0o666))
 	if err != nil {
@@ -70,71 +71,61 @@ func (g *Guard) lastSettings(hooksPath string) string {
 	return text
 }
 
-type setting struct{ scope, key, value string }
-
-func listSettings(git gitwt.Git, options ...string) (settings []setting, err error) {
-	fields, err := git.Fields(append([]string{"config", "-z", "--list", "--show-scope"}, options...)...)
-	for ; len(fields) >= 2; fields = fields[2:] {
-		key, value, hasValue := strings.Cut(fields[1], "\n")
-		if !hasValue {
-			value = "true"
-		}
-		settings = append(settings, setting{fields[0], key, value})
-	}
-	return settings, err
-}
-
 // readSettings returns what git would set in the worktree and not in the private
 // dir, and the core.hooksPath that the agent's git would otherwise follow.
-func (g *Guard) readSettings() (settings []setting, hooksPath string, err error) {
-	all, err := listSettings(g.Worktree.Git())
+func (g *Guard) readSettings() (text, hooksPath string, err error) {
+	config, err := g.Worktree.Git().Config()
 	if err != nil {
-		return nil, "", err
+		return "", "", err
 	}
-	// The user's global config may have settings for this repository's path
-	// alone, such as an email address for work.
-	anywhere, _ := listSettings(gitwt.Git{}.Env("GIT_DIR=" + os.DevNull))
-	for _, s := range all {
-		if s.key == "core.hookspath" {
-			hooksPath = s.value
-		}
-		identity := g.Container && (s.key == "user.name" || s.key == "user.email")
-		if (identity || !slices.Contains(anywhere, s)) && !describesLayout(s.key) {
-			settings = append(settings, s)
+	var settings strings.Builder
+	anywhere := settingsAnywhere(config)
+	for _, s := range config.Settings {
+		identity := g.Container && (s.Key == "user.name" || s.Key == "user.email")
+		if (identity || !slices.Contains(anywhere, s)) && strings.Contains(s.Key, ".") && !describesLayout(s.Key) {
+			settings.WriteString(s.String())
 		}
 	}
-	// Git parses the agent's file here, and acts on none of it.
-	text, err := g.private.Text("config")
-	own, _ := gitwt.Git{}.Env("GIT_DIR="+os.DevNull).Input(text+"\n").Fields("config", "-z", "--no-includes", "--file", "-", "--get", "core.hooksPath")
-	if len(own) > 0 && !strings.HasSuffix(own[0], relayDir) { // some tools write back what they read
-		hooksPath = own[0]
-	}
+	own, err := g.ownHooksPath()
+	hooksPath = cmp.Or(own, config.Get("core.hookspath"))
 	if rest, ok := strings.CutPrefix(hooksPath, "~/"); ok {
 		hooksPath = filepath.Join(os.Getenv("HOME"), rest)
 	} else if rest, ok := strings.CutPrefix(hooksPath, g.repo.CommonDir+"/"); ok {
 		hooksPath = g.Inside + "/repo/" + rest
 	}
-	return settings, hooksPath, err
+	return settings.String(), hooksPath, err
+}
+
+// nowhere runs git outside any repository.
+var nowhere = gitwt.Git{}.Env("GIT_DIR=" + os.DevNull)
+
+// settingsAnywhere returns those of a worktree's settings that hold in any repository.
+func settingsAnywhere(config gitwt.Config) []gitwt.Setting {
+	general := slices.DeleteFunc(slices.Clone(config.Settings), func(s gitwt.Setting) bool { return s.Scope == "local" || s.Scope == "worktree" })
+	if !slices.ContainsFunc(general, func(s gitwt.Setting) bool { return strings.HasPrefix(s.Key, "includeif.") }) {
+		return general
+	}
+	// Some may be for this repository's path alone, such as an email address for work.
+	config, _ = nowhere.Config() // if that fails, the agent gets a copy of them all
+	return config.Settings
+}
+
+// ownHooksPath returns the core.hooksPath that the agent has set, or "".
+func (g *Guard) ownHooksPath() (string, error) {
+	text, err := g.private.Text("config")
+	if !strings.Contains(strings.ToLower(text), "hookspath") {
+		return "", err
+	}
+	// Git parses the agent's file here, and acts on none of it.
+	own, _ := nowhere.Input(text+"\n").Fields("config", "-z", "--no-includes", "--file", "-", "--get", "core.hooksPath")
+	if len(own) == 0 || strings.HasSuffix(own[0], relayDir) { // some tools write back what they read
+		return "", nil
+	}
+	return own[0], nil
 }
 
 func describesLayout(key string) bool {
 	section, _, _ := strings.Cut(key, ".")
 	return slices.Contains([]string{"include", "includeif", "extensions"}, section) ||
 		slices.Contains([]string{"core.repositoryformatversion", "core.bare", "core.worktree"}, key)
-}
-
-func formatSettings(settings []setting) string {
-	var text strings.Builder
-	for _, s := range settings {
-		dot := strings.LastIndexByte(s.key, '.')
-		if dot < 0 {
-			continue
-		}
-		section, subsection, hasSubsection := strings.Cut(s.key[:dot], ".")
-		if hasSubsection {
-			section += " " + gitwt.Quote(subsection)
-		}
-		text.WriteString("[" + section + "]\n\t" + s.key[dot+1:] + " = " + gitwt.Quote(s.value) + "\n")
-	}
-	return text.String()
 }

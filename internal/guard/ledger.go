@@ -90,21 +90,11 @@ func (g *Guard) mayMove(ref gitwt.Ref, shared gitwt.Refs) bool {
 	case ref == g.Branch || ref.Under("refs/remotes/"):
 		return true
 	case g.owns(ref):
-		return !g.checkedOutElsewhere(ref)
+		return !g.Worktree.CheckedOutElsewhere(ref)
 	case shared[ref] != "" || g.Reserved(ref):
 		return false
 	case ref.Under("refs/tags/"): // git prefers a tag to the branch of its name
 		return shared["refs/heads/"+ref[len("refs/tags/"):]] == ""
 	}
 	return ref.Under("refs/heads/") || ref.Under("refs/notes/")
-}
-
-func (g *Guard) checkedOutElsewhere(ref gitwt.Ref) bool {
-	worktrees, err := g.repo.Worktrees()
-	for _, w := range worktrees {
-		if w.Branch == ref && w.Top != g.Worktree.Top {
-			return true
-		}
-	}
-	return err != nil
 }

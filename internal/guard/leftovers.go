@@ -22,7 +22,7 @@ func ReadLeftovers(c Config) (left Leftovers, err error) {
 		return left, err
 	}
 	text, _ := g.private.Text("HEAD") // without one there is no commit on it
-	if head, ok := parseHead(text); ok && head.Commit != "" {
+	if head, ok := gitwt.ParseHead(text); ok && head.Commit != "" {
 		left.Tips = append(left.Tips, head.Commit)
 	}
 	refs, err := g.readRefs()

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 	"testing"
+
+	"github.com/wtfs-dev/wtfs/gitwt"
 )
 
 const someID = "0123456789abcdef0123456789abcdef01234567"
@@ -30,11 +32,11 @@ func FuzzHead(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		head, ok := parseHead(text)
+		head, ok := gitwt.ParseHead(text)
 		if !ok {
 			return
 		}
-		if again, _ := parseHead(head.File()); again != head || strings.Count(head.File(), "\n") != 1 || strings.Contains(head.File(), " -") {
+		if again, _ := gitwt.ParseHead(head.File()); again != head || strings.Count(head.File(), "\n") != 1 || strings.Contains(head.File(), " -") {
 			t.Errorf("%q was read as %+v", text, head)
 		}
 	})

@@ -15,14 +15,9 @@ import (
 // came from the repository are in packed-refs, and git puts the agent's own
 // changes in loose files above them.
 
+// parsePackedRefs passes over any line that the agent has spoilt.
 func parsePackedRefs(text string) gitwt.Refs {
-	refs := gitwt.Refs{}
-	for line := range strings.Lines(text) {
-		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		if gitwt.OID(id).Valid() && gitwt.Ref(name).Valid() {
-			refs[gitwt.Ref(name)] = gitwt.OID(id)
-		}
-	}
+	refs, _ := gitwt.ParsePackedRefs(text, func(gitwt.Ref) bool { return true })
 	return refs
 }
 

@@ -76,7 +76,7 @@ func (g *Guard) readBothSides() (x *exchange, symbolic map[gitwt.Ref]gitwt.Ref, 
 	if x.private, err = g.readRefs(); err != nil {
 		return nil, nil, err
 	}
-	if x.shared, symbolic, err = g.repo.Refs(); err != nil {
+	if x.shared, symbolic, err = g.repo.Refs("refs/", g.Pins); err != nil {
 		return nil, nil, err
 	}
 	if _, err := g.private.Lstat("packed-refs"); err != nil {
@@ -128,7 +128,7 @@ func (g *Guard) plan(x *exchange, afresh bool) {
 // move under it.
 func (g *Guard) isOn(branch gitwt.Ref) bool {
 	text, _ := g.private.Text("HEAD")
-	head, _ := parseHead(text)
+	head, _ := gitwt.ParseHead(text)
 	return head.Ref == branch
 }
 

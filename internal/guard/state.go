@@ -15,7 +15,7 @@ var reftableRefs = []gitwt.Ref{"CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
 
 // load copies the worktree's state, HEAD and refs in.
 func (g *Guard) load() error {
-	head, err := g.hostHead()
+	head, err := g.Worktree.HeadAmong(nil)
 	if err != nil {
 		return err
 	}
@@ -33,28 +33,8 @@ func (g *Guard) load() error {
 	return err
 }
 
-func (g *Guard) hostHead() (gitwt.Head, error) {
-	if g.repo.Reftable {
-		return g.Worktree.Git().Head()
-	}
-	text, err := g.admin.Text("HEAD")
-	head, ok := parseHead(text)
-	if err == nil && !ok {
-		return g.Worktree.Git().Head()
-	}
-	return head, err
-}
-
-func parseHead(text string) (gitwt.Head, bool) {
-	text = strings.TrimSpace(text)
-	if ref, ok := strings.CutPrefix(text, "ref: "); ok {
-		return gitwt.Head{Ref: gitwt.Ref(ref)}, gitwt.Ref(ref).Valid()
-	}
-	return gitwt.Head{Commit: gitwt.OID(text)}, gitwt.OID(text).Valid()
-}
-
 func (g *Guard) loadPseudoRefs() error {
-	if !g.repo.Reftable {
+	if !g.repo.Reftable() {
 		return nil
 	}
 	for _, ref := range reftableRefs {
@@ -82,17 +62,18 @@ func (g *Guard) publishState(stamp gitwt.Stamp) error {
 		return nil
 	}
 	text, err := g.private.Text("HEAD")
-	head, ok := parseHead(text)
+	head, ok := gitwt.ParseHead(text)
 	if err != nil || !ok {
 		return err // the agent has wrecked its git dir; keep what it last published
 	}
 	if err := g.publishObjects(); err != nil {
 		return err
 	}
+	reftable := g.repo.Reftable()
 	_, noIndex := g.private.Lstat("index")
 	err = errors.Join(
 		mirror.Copy(g.admin, g.private, ".", func(name string) bool {
-			inTables := g.repo.Reftable && (slices.Contains(reftableRefs, gitwt.Ref(name)) || name == "refs" || name == "logs")
+			inTables := reftable && (slices.Contains(reftableRefs, gitwt.Ref(name)) || name == "refs" || name == "logs")
 			return gitwt.IsState(name) && name != "modules" && !inTables && (name != "index" || noIndex == nil)
 		}),
 		g.publishSubmodules(),
@@ -117,20 +98,20 @@ func (g *Guard) publishHead(head gitwt.Head) error {
 			return nil
 		}
 	}
-	if now, err := g.hostHead(); err == nil && now.File() == head.File() {
+	if now, err := g.Worktree.HeadAmong(nil); err == nil && now.File() == head.File() {
 		return nil
 	}
 	if head.Ref == "" && !g.whole(head.Commit) {
 		return nil
 	}
-	if g.repo.Reftable {
+	if g.repo.Reftable() {
 		return g.Worktree.Git().SetHead(head)
 	}
 	return g.admin.Put("HEAD", head.File(), 0o666)
 }
 
 func (g *Guard) publishPseudoRefs() (err error) {
-	if !g.repo.Reftable {
+	if !g.repo.Reftable() {
 		return nil
 	}
 	for _, ref := range reftableRefs {

@@ -112,7 +112,7 @@ func (x *merge) checkCommitted() error {
 	if err := s.publish(); err != nil {
 		return err
 	}
-	head, err := s.worktree().Git().Head()
+	head, err := s.worktree().Head()
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (m *Manager) originOf(call *api.Call, req api.NewRequest) (o origin, err er
 		o.checkout.Untrusted, o.checkout.Env, o.checkout.GitDir, o.checkout.Top = true, nil, m.Repo.CommonDir, m.Repo.Checkout
 	}
 	var g errgroup.Group
-	g.Go(func() error { return o.checkout.ReadSettings() })
+	g.Go(func() error { return m.Repo.ReadSettings(&o.checkout) })
 	g.Go(func() (err error) {
 		o.settings, err = m.settings()
 		return err

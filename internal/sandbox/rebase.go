@@ -51,7 +51,7 @@ func (x *merge) candidate(trunk gitwt.OID) (gitwt.OID, error) {
 	if err := x.rebase(trunk); err != nil {
 		return "", err
 	}
-	head, err := x.fork.worktree().Git().Head()
+	head, err := x.fork.worktree().Head()
 	if err == nil && head.Commit != trunk && (x.Squash || x.NoFF) {
 		head.Commit, err = x.wrap(trunk, head.Commit)
 	}
@@ -115,7 +115,7 @@ func (x *merge) rebase(trunk gitwt.OID) error {
 
 // checkNothingLost refuses a rebase that has dropped changes with a merge commit.
 func (x *merge) checkNothingLost(trunk, upstream gitwt.OID) error {
-	head, err := x.fork.worktree().Git().Head()
+	head, err := x.fork.worktree().Head()
 	if err != nil || upstream != trunk {
 		return err
 	}

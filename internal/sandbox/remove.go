@@ -109,7 +109,7 @@ func (s *sandbox) finishRemoval() error {
 func (s *sandbox) pinForUndelete() error {
 	w, now := s.worktree(), *s.record().Removal
 	var err error
-	if now.Head, err = w.Git().Head(); err != nil {
+	if now.Head, err = w.Head(); err != nil {
 		return err
 	}
 	if now.Tip = now.Head.Commit; now.Head.Ref != s.record().Branch {
@@ -142,7 +142,7 @@ func (s *sandbox) abandonRemoval() error {
 // trunk, and no other worktree has taken it up.
 func (s *sandbox) deleteBranch(tip gitwt.OID) error {
 	r, repo := s.record(), s.m.Repo
-	if tip == "" || r.Branch == "" || s.reserved(r.Branch) || repo.CheckedOutElsewhere(r.Branch) {
+	if tip == "" || r.Branch == "" || s.reserved(r.Branch) || s.worktree().CheckedOutElsewhere(r.Branch) {
 		return nil
 	}
 	err := repo.UpdateRefs("remove sandbox "+r.Name, gitwt.RefUpdate{Ref: r.Branch, Old: tip})

@@ -60,7 +60,7 @@ func idsOutsideJournal(repo *gitwt.Repo) (ids []uint64) {
 func (c *check) clearStray(s *sandbox, refs gitwt.Refs) error {
 	repo, w := c.m.Repo, c.m.Repo.Worktree(s.key(), "")
 	keep, lost := filepath.Join(c.keep, "sandbox-"+s.key()), gitwt.Ref("refs/wtfs-lost/"+s.key()+"/")
-	head, _ := w.Git().Head() // there may be no admin dir, or half of one
+	head, _ := w.Head() // there may be no admin dir, or half of one
 	base := refs[s.pins()+basePin]
 	var updates []gitwt.RefUpdate
 	for ref, id := range refs {

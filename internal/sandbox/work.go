@@ -33,7 +33,7 @@ func (s *sandbox) survey(set settings) (v survey, err error) {
 	if err := s.publish(); err != nil {
 		return v, err
 	}
-	if v.head, err = w.Git().Head(); err != nil {
+	if v.head, err = w.Head(); err != nil {
 		return v, err
 	}
 	committed := make(chan []string, 1)

@@ -203,3 +203,23 @@ func TestWtfsDoesNotRunTheAgentsCopyOfAFilter(t *testing.T) {
 	r.WTFS("list")
 	rig.Equal(t, "it ran unconfined", rig.Exists(r.Dir+"/escaped"), false)
 }
+
+// Git forbids a final dot, and "@", only of a name as a whole.
+func TestRefsWithOddNamesSurviveAHold(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Sh(r.Dir, "git update-ref refs/remotes/origin/v1./fix HEAD; git update-ref refs/remotes/origin/@ HEAD")
+	r.Sandbox("a")
+	agent(r, "a", "git commit -q --allow-empty -m mine; git branch v2./fix")
+	rig.Equal(t, "refs", r.Git(r.Dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/remotes", "refs/heads/v2."), "v2./fix\norigin/@\norigin/v1./fix")
+}
+
+func TestABranchThatAnotherSandboxIsOnOutlivesItsOwn(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	a, b := r.Sandbox("a"), r.Sandbox("b")
+	r.Git(a, "switch", "-q", "--detach")
+	r.Git(b, "switch", "-q", "task/a")
+	r.WTFS("rm", "a")
+	rig.Equal(t, "b's HEAD", r.Git(b, "rev-parse", "HEAD"), r.Git(r.Dir, "rev-parse", "main"))
+}
