@@ -14,6 +14,8 @@ import (
 type Config struct {
 	// Settings has every value of each key, in the order that git read them.
 	Settings []Setting
+	// Files has those that the settings came from, and any others that they include.
+	Files []string
 
 	all, local map[string]string // the last value of each key
 }
@@ -23,22 +25,39 @@ type Setting struct{ Scope, Key, Value string }
 
 // Config reads the settings that git would use.
 func (g Git) Config() (Config, error) {
-	fields, err := g.Fields("config", "-z", "--list", "--show-scope")
+	fields, err := g.Fields("config", "-z", "--list", "--show-scope", "--show-origin")
 	if err != nil {
 		return Config{}, err
 	}
 	c := Config{all: map[string]string{}, local: map[string]string{}}
-	for ; len(fields) >= 2; fields = fields[2:] {
-		key, value, hasValue := strings.Cut(fields[1], "\n")
+	for ; len(fields) >= 3; fields = fields[3:] {
+		key, value, hasValue := strings.Cut(fields[2], "\n")
 		if !hasValue {
 			value = "true"
 		}
-		c.Settings = append(c.Settings, Setting{fields[0], key, value})
-		if c.all[key] = value; fields[0] == "local" {
-			c.local[key] = value
-		}
+		c.add(Setting{fields[0], key, value}, fields[1])
 	}
+	slices.Sort(c.Files)
+	c.Files = slices.Compact(c.Files)
 	return c, nil
+}
+
+func (c *Config) add(s Setting, origin string) {
+	c.Settings, c.all[s.Key] = append(c.Settings, s), s.Value
+	if s.Scope == "local" {
+		c.local[s.Key] = s.Value
+	}
+	file, inFile := strings.CutPrefix(origin, "file:")
+	if inFile {
+		c.Files = append(c.Files, file)
+	}
+	if s.Key == "include.path" || strings.HasPrefix(s.Key, "includeif.") {
+		included := ExpandHome(s.Value)
+		if !filepath.IsAbs(included) {
+			included = filepath.Dir(file) + "/" + included
+		}
+		c.Files = append(c.Files, included)
+	}
 }
 
 // Lookup returns a setting from any scope, and whether it is set.
@@ -56,7 +75,7 @@ func (c Config) Local(key string) string { return c.local[key] }
 // OnlyLocal returns the settings in the repository's own config.
 func (c Config) OnlyLocal() Config {
 	own := slices.DeleteFunc(slices.Clone(c.Settings), func(s Setting) bool { return s.Scope != "local" })
-	return Config{own, c.local, c.local}
+	return Config{Settings: own, all: c.local, local: c.local}
 }
 
 // under returns the settings whose keys start with any of the prefixes, sorted.
@@ -106,11 +125,14 @@ func (c Config) Bool(key string, unset bool) (bool, error) {
 }
 
 // Path returns a setting with a leading "~/" expanded.
-func (c Config) Path(key string) string {
-	if rest, ok := strings.CutPrefix(c.all[key], "~/"); ok {
+func (c Config) Path(key string) string { return ExpandHome(c.all[key]) }
+
+// ExpandHome expands a leading "~/", as git does in a setting that is a path.
+func ExpandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		return filepath.Join(os.Getenv("HOME"), rest)
 	}
-	return c.all[key]
+	return path
 }
 
 // Quote returns s as a value in a config file.

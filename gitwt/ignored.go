@@ -50,7 +50,3 @@ func (r *Repo) NotIgnored(top string, paths []string) (others []string, err erro
 	return others, nil
 }
 
-// ExcludesStamp covers the ignore files that all worktrees share.
-func (r *Repo) ExcludesStamp(config Config) Stamp {
-	return StampOf(r.Path("info", "exclude"), excludesFile(config))
-}

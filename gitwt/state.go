@@ -2,14 +2,12 @@ package gitwt
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/internal/mirror"
@@ -89,32 +87,6 @@ func rebaseRecord(dir string, branch Ref) string {
 		}
 	}
 	return ""
-}
-
-// A Stamp is equal to an earlier one of the same files only if none has been
-// replaced or changed since.
-type Stamp string
-
-// StampOf returns the stamp of some files, which need not exist.
-func StampOf(names ...string) Stamp {
-	var stamp []byte
-	for _, name := range names {
-		var st syscall.Stat_t
-		_ = syscall.Lstat(name, &st)
-		stamp = fmt.Append(stamp, st.Ino, st.Size, st.Ctim.Nano(), " ")
-	}
-	return Stamp(stamp)
-}
-
-// Stamp covers the index and HEAD of the worktree and its submodules, but not their branches.
-func (w Worktree) Stamp() Stamp {
-	names := []string{w.Repo.Path("info", "exclude")}
-	for _, dir := range append(modulesIn(w.Admin), ".") {
-		for _, name := range [...]string{"index", "HEAD", "logs/HEAD", "reftable/tables.list"} {
-			names = append(names, filepath.Join(w.Admin, dir, name))
-		}
-	}
-	return StampOf(names...)
 }
 
 // ViewDir is a git dir through which git can read the worktree's state and not

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -36,27 +35,32 @@ func (g *Guard) syncConfig() error {
 	home, _ := os.UserHomeDir()
 	xdg, _ := os.UserConfigDir()
 	private := GitDir(g.Home)
-	sources := []string{
-		g.repo.Path("config"), g.repo.Path("hooks"), g.Worktree.Admin + "/config.worktree",
-		home + "/.gitconfig", xdg + "/git/config", private + "/config",
+	before := gitwt.StampOf(private+"/config") + gitwt.Stamp(g.Inside+g.lastSettings("")) +
+		gitwt.StampThrough(g.repo.Path("config"), g.repo.Path("hooks"), g.Worktree.Admin+"/config.worktree", home+"/.gitconfig", xdg+"/git/config")
+	stamp := func() gitwt.Stamp {
+		return before + gitwt.StampThrough(g.ledger.Sources...) +
+			gitwt.StampOf(private+"/"+sharedConfig, private+"/"+lastConfig, private+"/hooks/"+refsHook)
 	}
-	outputs := []string{private + "/" + sharedConfig, private + "/" + lastConfig, private + "/hooks/" + refsHook}
-	before := gitwt.StampOf(sources...) + gitwt.Stamp(g.Inside+g.lastSettings(""))
-	if before+gitwt.StampOf(outputs...) == g.ledger.Config {
+	if stamp() == g.ledger.Config {
 		return nil
 	}
-	settings, hooksPath, err := g.readSettings()
+	config, err := g.Worktree.Git().Config()
+	if err != nil {
+		return err
+	}
+	hooksPath, err := g.hooksPath(config)
 	if err != nil {
 		return err
 	}
 	err = errors.Join(
-		g.private.Put(sharedConfig, settings, 0o666),
+		g.private.Put(sharedConfig, g.sharedSettings(config), 0o666),
 		g.writeHooks(hooksPath),
 		g.private.Put(lastConfig, g.lastSettings(hooksPath), 0o666))
 	if err != nil {
 		return err
 	}
-	g.ledger.Config, g.ledger.dirty = before+gitwt.StampOf(outputs...), true
+	g.ledger.Sources = config.Files
+	g.ledger.Config, g.ledger.dirty = stamp(), true
 	return g.ledger.save()
 }
 
@@ -71,29 +75,17 @@ func (g *Guard) lastSettings(hooksPath string) string {
 	return text
 }
 
-// readSettings returns what git would set in the worktree and not in the private
-// dir, and the core.hooksPath that the agent's git would otherwise follow.
-func (g *Guard) readSettings() (text, hooksPath string, err error) {
-	config, err := g.Worktree.Git().Config()
-	if err != nil {
-		return "", "", err
-	}
-	var settings strings.Builder
+// sharedSettings returns what git would set in the worktree and not in the private dir.
+func (g *Guard) sharedSettings(config gitwt.Config) string {
+	var text strings.Builder
 	anywhere := settingsAnywhere(config)
 	for _, s := range config.Settings {
 		identity := g.Container && (s.Key == "user.name" || s.Key == "user.email")
 		if (identity || !slices.Contains(anywhere, s)) && strings.Contains(s.Key, ".") && !describesLayout(s.Key) {
-			settings.WriteString(s.String())
+			text.WriteString(s.String())
 		}
 	}
-	own, err := g.ownHooksPath()
-	hooksPath = cmp.Or(own, config.Get("core.hookspath"))
-	if rest, ok := strings.CutPrefix(hooksPath, "~/"); ok {
-		hooksPath = filepath.Join(os.Getenv("HOME"), rest)
-	} else if rest, ok := strings.CutPrefix(hooksPath, g.repo.CommonDir+"/"); ok {
-		hooksPath = g.Inside + "/repo/" + rest
-	}
-	return settings.String(), hooksPath, err
+	return text.String()
 }
 
 // nowhere runs git outside any repository.
@@ -108,6 +100,12 @@ func settingsAnywhere(config gitwt.Config) []gitwt.Setting {
 	// Some may be for this repository's path alone, such as an email address for work.
 	config, _ = nowhere.Config() // if that fails, the agent gets a copy of them all
 	return config.Settings
+}
+
+// hooksPath returns the core.hooksPath that the agent's git would follow but for ours.
+func (g *Guard) hooksPath(config gitwt.Config) (string, error) {
+	own, err := g.ownHooksPath()
+	return g.inside(gitwt.ExpandHome(cmp.Or(own, config.Get("core.hookspath")))), err
 }
 
 // ownHooksPath returns the core.hooksPath that the agent has set, or "".

@@ -165,12 +165,12 @@ func (g *Guard) prepare() error {
 	err := errors.Join(
 		g.private.MakeDir("refs"),
 		g.private.MakeDir(DoorDir),
-		g.ensureConfig())
-	err = errors.Join(err, g.loadShallow())
+		g.ensureConfig(),
+		g.loadShallow())
 	for _, name := range [...]string{"info/exclude", "info/attributes", "info/grafts"} {
-		err = errors.Join(err, mirror.CopyFile(g.private, g.common, name))
+		err = errors.Join(err, g.loadShared(name))
 	}
-	if _, has := g.common.Lstat("git-crypt"); has == nil && !g.Container {
+	if g.inRepository("git-crypt") && !g.Container {
 		_ = g.private.Symlink("../repo/git-crypt", "git-crypt") // its filter looks for the keys here
 	}
 	if g.Container {

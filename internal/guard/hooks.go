@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -45,23 +46,38 @@ printf %%s "$updates" | %[3]s "$@"
 `
 
 // writeHooks gives the agent's git the user's hooks, and ours.
-func (g *Guard) writeHooks(hooksPath string) (err error) {
+func (g *Guard) writeHooks(hooksPath string) error {
 	script := func(theirs string) string {
-		return fmt.Sprintf(refsScript, shellescape.Quote(g.Inside+"/git/"+foreignFile), shellescape.Quote(g.RefsFile), shellescape.Quote(theirs+"/"+refsHook))
+		return fmt.Sprintf(refsScript, shellescape.Quote(g.Inside+"/git/"+foreignFile), shellescape.Quote(g.RefsFile), shellescape.Quote(theirs))
 	}
-	err = g.private.Put("hooks/"+refsHook, script(g.Inside+"/repo/hooks"), 0o777)
-	shared, _ := g.common.List("hooks") // there may be none
-	for _, e := range shared {
-		if name := "hooks/" + e.Name(); e.Name() != refsHook && !strings.HasSuffix(name, ".sample") {
-			_ = g.private.Symlink("../../repo/"+name, name) // unless the agent has installed its own
-		}
-	}
-	if hooksPath == "" {
+	err := g.private.Put("hooks/"+refsHook, script(g.sharedInside("hooks/"+refsHook)), 0o777)
+	if g.linkHooks(); hooksPath == "" {
 		return err
 	}
 	for _, name := range hookNames {
 		theirs := shellescape.Quote(hooksPath + "/" + name)
 		err = errors.Join(err, g.private.Put(relayDir+"/"+name, "#!/bin/sh\n[ -x "+theirs+" ] || exit 0\nexec "+theirs+` "$@"`+"\n", 0o777))
 	}
-	return errors.Join(err, g.private.Put(relayDir+"/"+refsHook, script(hooksPath), 0o777))
+	return errors.Join(err, g.private.Put(relayDir+"/"+refsHook, script(hooksPath+"/"+refsHook), 0o777))
+}
+
+// linkHooks links to each of the repository's hooks, unless the agent has
+// installed its own of that name.
+func (g *Guard) linkHooks() {
+	links := map[string]string{}
+	shared, _ := os.ReadDir(g.repo.Path("hooks")) // there may be none
+	for _, e := range shared {
+		if name := "hooks/" + e.Name(); e.Name() != refsHook && !strings.HasSuffix(name, ".sample") {
+			links[name] = g.sharedInside(name)
+		}
+	}
+	for name, was := range g.ledger.Hooks {
+		if have, _ := g.private.Readlink(name); have == was && links[name] != was {
+			_ = g.private.Remove(name) // the agent has just done so
+		}
+	}
+	for name, target := range links {
+		_ = g.private.Symlink(target, name) // the name is taken
+	}
+	g.ledger.Hooks, g.ledger.dirty = links, true
 }

@@ -24,6 +24,10 @@ type ledger struct {
 	Deepened bool
 	// Config is the stamp of the agent's config and hooks, and their sources.
 	Config gitwt.Stamp
+	// Sources has the config files that git last read or looked for.
+	Sources []string
+	// Hooks has the target of each link that was made to a hook of the user's.
+	Hooks map[string]string
 
 	file  string
 	dirty bool

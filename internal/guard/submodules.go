@@ -32,7 +32,7 @@ func (g *Guard) keepsOwn(name string) bool {
 // borrowObjects points the alternates, the submodules' too, at the repository as
 // the agent sees it. Git LFS follows them as well, if they are absolute.
 func (g *Guard) borrowObjects() error {
-	err := g.private.Put("objects/info/alternates", g.Inside+"/repo/objects\n", 0o666)
+	err := g.private.Put("objects/info/alternates", g.sharedInside("objects")+"\n", 0o666)
 	for _, dir := range gitwt.Modules(g.admin) {
 		name := dir + "/objects/info/alternates"
 		text, failed := g.admin.Text(name)
@@ -41,10 +41,7 @@ func (g *Guard) borrowObjects() error {
 			if line = strings.TrimSuffix(line, "\n"); !filepath.IsAbs(line) {
 				line = filepath.Join(g.Worktree.Admin, dir, "objects", line)
 			}
-			if rest, ok := strings.CutPrefix(line, g.repo.CommonDir+"/"); ok {
-				line = g.Inside + "/repo/" + rest
-			}
-			inside.WriteString(line + "\n")
+			inside.WriteString(g.inside(line) + "\n")
 		}
 		if err = errors.Join(err, failed); text != "" {
 			err = errors.Join(err, g.private.Put(name, inside.String(), 0o666))

@@ -174,9 +174,13 @@ func CopyFile(to, from Dir, name string) error {
 	return to.replace(name, mode, f, info)
 }
 
-// CopyNew copies a read-only file that to lacks, if from still has it.
-func CopyNew(to, from Dir, name string) error {
-	f, _, err := from.OpenRegular(name)
+// CopyNew makes target a read-only copy of source, unless there is a target
+// already, or no source any longer.
+func CopyNew(to Dir, target string, from Dir, source string) error {
+	if _, err := to.Lstat(target); !Absent(err) {
+		return err
+	}
+	f, _, err := from.OpenRegular(source)
 	if Absent(err) {
 		return nil
 	}
@@ -184,7 +188,7 @@ func CopyNew(to, from Dir, name string) error {
 		return err
 	}
 	defer f.Close()
-	return to.replace(name, 0o444, f, nil)
+	return to.replace(target, 0o444, f, nil)
 }
 
 func removeIfPresent(d Dir, name string) error {
