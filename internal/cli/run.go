@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -77,10 +76,12 @@ func (a *app) run(ctx context.Context, req api.HoldRequest, args []string) error
 
 func (a *app) runHeld(ctx context.Context, name string, plan confine.Plan, args []string) (status unix.WaitStatus, err error) {
 	relay := confine.NewRelay()
+	defer relay.Close()
 	c := confine.Command{
 		Args: args, Env: gitwt.CleanEnv(os.Environ(), "OLDPWD"), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr,
-		Started: func(pid int) (err error) {
-			if !plan.Unconfined {
+		Started: func(pid int) error {
+			err := relay.WatchGroup()
+			if err == nil && !plan.Unconfined {
 				_, err = call(ctx, a, api.Confined, api.ConfinedRequest{Name: name, PID: pid})
 			}
 			return err
@@ -91,34 +92,4 @@ func (a *app) runHeld(ctx context.Context, name string, plan confine.Plan, args 
 		return err
 	})
 	return status, err
-}
-
-func (a *app) containerCommand() *cobra.Command {
-	var req api.ContainerRequest
-	cmd := &cobra.Command{
-		Use:   "container NAME",
-		Short: "Print the flags that give a container a sandbox",
-		Long: `Hold a sandbox for containers, and print the flags for 'docker run' or 'podman run'.
-Any user in the container can edit and commit, with git's shared state guarded as
-under 'wtfs run'. The hold lasts until --release.`,
-		Example: `  podman run $(wtfs container auth) IMAGE make test
-  wtfs container auth --release`,
-		Args:              arguments(0, "NAME"),
-		ValidArgsFunction: a.completeNames(false),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			req.Name = args[0]
-			c, err := callOn(cmd.Context(), a, req.Name, api.Container, req)
-			if err != nil {
-				return err
-			}
-			if req.Release {
-				return show(a, c)
-			}
-			return show(a, c, strings.Join(c.Flags, " "))
-		},
-	}
-	cmd.Flags().StringVar(&req.At, "at", "/workspace", "show the sandbox at `DIR` in the container")
-	cmd.Flags().BoolVar(&req.ReadOnly, "read-only", false, "give a read-only view, and hold nothing")
-	cmd.Flags().BoolVar(&req.Release, "release", false, "take the sandbox back")
-	return cmd
 }

@@ -92,16 +92,9 @@ func (s *script) text(text string) uintptr {
 }
 
 func (s *script) run() error {
-	// The child has no runtime to handle a signal with.
-	runtime.LockOSThread()
-	var all, before unix.Sigset_t
-	for i := range all.Val {
-		all.Val[i] = ^all.Val[i]
-	}
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before) // cannot fail
+	unblock := blockSignals() // the child has no runtime to handle one with
 	pid, errno := forkAndRun(s.steps)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-	runtime.UnlockOSThread()
+	unblock()
 	runtime.KeepAlive(s)
 	if errno != 0 {
 		return os.NewSyscallError("fork", errno)

@@ -162,9 +162,8 @@ func instruct(stage *os.File, o order) error {
 	return errors.New(f.Message)
 }
 
-// HowToEnable says how to get user namespaces.
-const HowToEnable = `user namespaces must be available: as root, run 'sysctl user.max_user_namespaces=65536' (and, where it exists, ` +
+const howToEnable = `user namespaces must be available: as root, run 'sysctl user.max_user_namespaces=65536' (and, where it exists, ` +
 	`'sysctl kernel.unprivileged_userns_clone=1'); on Ubuntu, install wtfs's AppArmor profile. ` +
 	`To run without protecting the checkout and git's state, set 'git config wtfs.confine false'`
 
-func unavailable(err error) error { return fmt.Errorf("cannot confine (%w); %s", err, HowToEnable) }
+func unavailable(err error) error { return fmt.Errorf("cannot confine (%w); %s", err, howToEnable) }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -83,6 +84,20 @@ func Cwd(pid int) string {
 func Name(pid int) string {
 	name, _ := os.ReadFile(path(pid, "comm"))
 	return strings.TrimSuffix(string(name), "\n")
+}
+
+// Signals is a set of them, as the kernel has it.
+type Signals uint64
+
+// SignalSet returns the set that has s alone.
+func SignalSet(s syscall.Signal) Signals { return 1 << (s - 1) }
+
+// Pending returns the signals that a process has been sent and has not yet taken.
+func Pending(pid int) (pending Signals) {
+	status, _ := os.ReadFile(path(pid, "status")) // one that is gone has none
+	_, rest, _ := strings.Cut(string(status), "\nShdPnd:")
+	_, _ = fmt.Sscanf(rest, "%x", &pending)
+	return pending
 }
 
 // Describe names a process for a person.

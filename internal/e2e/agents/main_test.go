@@ -13,5 +13,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == agentRole {
 		os.Exit(beAgent())
 	}
+	if len(os.Args) == 2 && os.Args[1] == listenerRole {
+		listen()
+		return
+	}
 	rig.Main(m)
 }

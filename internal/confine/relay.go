@@ -4,26 +4,32 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// A terminal sends these to its whole foreground process group, which the
-// program shares with us.
-var fromTerminal = []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH}
+var relayed = []syscall.Signal{
+	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGCONT, unix.SIGTSTP, unix.SIGWINCH,
+}
 
 // A Relay stands between a shell and a program, so that to each the other seems
 // to be its child or parent.
-type Relay struct{ signals chan os.Signal }
+//
+// The program shares our process group, and with it the terminal and the job.
+// So it has had already what was sent to the group, and must be passed only what
+// was sent to us alone.
+type Relay struct {
+	signals chan os.Signal
+	witness witness
+}
 
 // NewRelay starts collecting signals. Those that were ignored stay ignored, for
 // the program to inherit.
 func NewRelay() *Relay {
-	r := &Relay{make(chan os.Signal, 16)}
-	for _, s := range append([]os.Signal{unix.SIGHUP, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGCONT}, fromTerminal...) {
+	r := &Relay{signals: make(chan os.Signal, 16)}
+	for _, s := range relayed {
 		if !signal.Ignored(s) {
 			signal.Notify(r.signals, s)
 		}
@@ -31,21 +37,22 @@ func NewRelay() *Relay {
 	return r
 }
 
+// WatchGroup is to be called once the program's process exists, and before Wait.
+func (r *Relay) WatchGroup() error { return r.witness.start() }
+
+// Close ends what WatchGroup started.
+func (r *Relay) Close() { r.witness.stop() }
+
 // Wait passes signals on to the process, stops whenever it does, and returns how it ended.
 func (r *Relay) Wait(p *os.Process) (unix.WaitStatus, error) {
-	go func() {
-		for s := range r.signals {
-			if !slices.Contains(fromTerminal, s) || !inForeground() {
-				_ = p.Signal(s) // it may have just ended
-			}
-		}
-	}()
+	go r.pass(p)
 	for {
 		var status unix.WaitStatus
 		_, err := unix.Wait4(p.Pid, &status, unix.WUNTRACED, nil)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case err == nil && status.Stopped():
+			r.witness.question() // before a SIGCONT makes it forget a SIGTSTP
 			Raise(status.StopSignal())
 		default:
 			return status, os.NewSyscallError("wait", err)
@@ -53,14 +60,13 @@ func (r *Relay) Wait(p *os.Process) (unix.WaitStatus, error) {
 	}
 }
 
-func inForeground() bool {
-	tty, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return false
+func (r *Relay) pass(p *os.Process) {
+	for s := range r.signals {
+		group, _ := unix.Getpgid(p.Pid) // it may have made one of its own
+		if !r.witness.saw(s.(syscall.Signal)) || group != unix.Getpgrp() {
+			_ = p.Signal(s) // it may have just ended
+		}
 	}
-	defer unix.Close(tty)
-	group, err := unix.IoctlGetUint32(tty, unix.TIOCGPGRP)
-	return err == nil && int(group) == unix.Getpgrp()
 }
 
 // Raise has s do to this process what it does by default, which Go's own
