@@ -29,6 +29,7 @@ var (
 	Undelete = Method[UndeleteRequest, Sandbox]{Name: "undelete"}
 	Prune    = Method[PruneRequest, []Outcome]{"prune", true}
 	Merge    = Method[MergeRequest, Merged]{Name: "merge"}
+	Check    = Method[CheckRequest, Checked]{Name: "fsck"}
 	Eject    = Method[None, []Outcome]{Name: "eject"}
 
 	Hold      = Method[HoldRequest, Held]{"hold", true}
@@ -273,6 +274,25 @@ type Event struct {
 	Reason    string `json:"reason,omitempty"`
 	PID       int    `json:"pid,omitempty"`
 	Command   string `json:"command,omitempty"`
+}
+
+// A CheckRequest asks for a check.
+type CheckRequest struct{ Repair bool }
+
+// Checked is the result of a check.
+type Checked struct {
+	Sandboxes int     `json:"sandboxes"`
+	Faults    []Fault `json:"faults"`
+	// Kept is the directory that has what a repair took out of use.
+	Kept string `json:"kept,omitempty"`
+}
+
+// A Fault is something that a check has found wrong.
+type Fault struct {
+	Sandbox  string `json:"sandbox,omitempty"`
+	What     string `json:"what"`
+	Repaired bool   `json:"repaired"`
+	Harmless bool   `json:"harmless"` // it only takes space
 }
 
 // Daemon describes the daemon.

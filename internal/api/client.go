@@ -28,6 +28,22 @@ type Client struct {
 	// Start starts the daemon, and returns when it is ready. It may be nil.
 	Start           func() error
 	Output, Notices io.Writer
+	// Progress is told what a long call is doing, or "" if that is not known. It may be nil.
+	Progress func(doing string)
+}
+
+// Passive returns a client that never starts the daemon. Whatever polls uses it
+// after its first call, or it would undo 'wtfs daemon stop'.
+func (c *Client) Passive() *Client {
+	passive := *c
+	passive.Start = nil
+	return &passive
+}
+
+func (c *Client) progress(doing string) {
+	if c.Progress != nil {
+		c.Progress(doing)
+	}
 }
 
 // StateDir returns the repository's state directory.
@@ -50,7 +66,7 @@ func (m Method[Request, Result]) Call(ctx context.Context, c *Client, request Re
 		}
 		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 		in, out := gob.NewDecoder(conn), gob.NewEncoder(conn)
-		if out.Encode(header{m.Name, c.Caller}) == nil {
+		if out.Encode(header{m.Name, c.Caller, c.Progress != nil}) == nil {
 			_ = out.Encode(request) // a server that will not read it says why
 		}
 		if err = c.readFrames(in); err == nil && in.Decode(&result) != nil {
@@ -76,6 +92,8 @@ func (c *Client) readFrames(in *gob.Decoder) error {
 			return f.Error
 		case f.Last:
 			return nil
+		case f.Progress != "":
+			c.progress(f.Progress)
 		case len(f.Notice) > 0:
 			_, _ = c.Notices.Write(f.Notice) // a closed standard error is no reason to stop
 		default:
@@ -102,10 +120,12 @@ func (c *Client) connect(ctx context.Context) (net.Conn, error) {
 		case c.Start == nil:
 			return nil, ErrNotRunning
 		default:
+			c.progress("starting the daemon")
 			if err := c.Start(); err != nil {
 				return nil, err
 			}
-			pause = -time.Millisecond / 2
+			c.progress("")
+			pause = -time.Millisecond / 2 // so that the next is none
 		}
 	}
 	return nil, errors.Join(ctx.Err(), fmt.Errorf("the daemon does not answer; see %s", filepath.Join(c.StateDir(), LogFile)))
@@ -138,4 +158,21 @@ func (c *Client) dial(deadline time.Time) (conn net.Conn, listening bool, err er
 		return nil, true, errors.Join(err, conn.Close())
 	}
 	return conn, true, conn.SetReadDeadline(time.Time{})
+}
+
+// DiffHead returns the first limit bytes of a patch, and whether there is more.
+// It hangs up there, so the rest is never made.
+func DiffHead(ctx context.Context, c *Client, request DiffRequest, limit int) (patch string, more bool, err error) {
+	var head []byte
+	enough, limited := errors.New("enough"), *c
+	limited.Output = writerFunc(func(p []byte) error {
+		if head = append(head, p...); len(head) > limit {
+			return enough
+		}
+		return nil
+	})
+	if _, err = Diff.Call(ctx, &limited, request); errors.Is(err, enough) {
+		return string(head[:limit]), true, nil
+	}
+	return string(head), false, err
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // A Call is a request being served. Its context ends if the client goes away.
@@ -22,6 +24,16 @@ type Call struct {
 
 	// Output and Notices reach the caller's standard output and standard error.
 	Output, Notices io.Writer
+
+	doing *atomic.Pointer[string] // nil unless the caller shows progress
+}
+
+// Progressf says what the call is doing now. It is cheap and never waits: only
+// what lasts is sent, and only to a caller that shows it.
+func (c *Call) Progressf(format string, args ...any) {
+	if c.doing != nil {
+		c.doing.Store(new(fmt.Sprintf(format, args...)))
+	}
 }
 
 // Noticef tells the caller something on the way.
@@ -81,6 +93,10 @@ func (mux *Mux) Serve(c net.Conn, pid int, confined uint64) {
 		Output:  writerFunc(func(p []byte) error { return r.send(frame{Output: p}) }),
 		Notices: writerFunc(func(p []byte) error { return r.send(frame{Notice: p}) }),
 	}
+	if h.Progress {
+		call.doing = new(atomic.Pointer[string])
+		go r.sendProgress(call)
+	}
 	err := fmt.Errorf("the running daemon is too old to know %q; run 'wtfs daemon restart'", h.Method)
 	if handler := mux.handlers[h.Method]; handler != nil {
 		err = handler(call, in, r)
@@ -107,6 +123,21 @@ func (r *replier) send(f frame) error {
 	}
 	r.ended = f.Last
 	return r.out.Encode(f)
+}
+
+const progressInterval = 100 * time.Millisecond
+
+func (r *replier) sendProgress(call *Call) {
+	for tick := time.Tick(progressInterval); ; {
+		select {
+		case <-call.Done():
+			return
+		case <-tick:
+			if doing := call.doing.Swap(nil); doing != nil {
+				_ = r.send(frame{Progress: *doing}) // the call may have just ended
+			}
+		}
+	}
 }
 
 // watch cancels the call when the client hangs up. It sends nothing more.

@@ -28,12 +28,14 @@ type Caller struct {
 }
 
 type header struct {
-	Method string
-	Caller Caller
+	Method   string
+	Caller   Caller
+	Progress bool // is wanted
 }
 
 type frame struct {
 	Output, Notice []byte // for standard output and standard error
+	Progress       string
 	Last           bool
 	Error          *Error
 	Again          bool // this server is leaving, and has done nothing

@@ -3,18 +3,14 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wtfs-dev/wtfs/internal/api"
-	"github.com/wtfs-dev/wtfs/internal/daemon"
 )
 
 // An app is one run of the program.
@@ -26,6 +22,7 @@ type app struct {
 	json bool
 
 	connection *api.Client
+	meter      *meter // nil unless there is a connection, and a person to see it
 }
 
 // exitStatus ends the program with a status, and nothing more to say.
@@ -91,10 +88,11 @@ Exit status: 0 done, 1 failed, 2 usage, 3 refused to protect work or isolation.`
 		{"Work:", []*cobra.Command{a.newCommand(), a.runCommand(), a.mergeCommand(), a.rmCommand()}},
 		{"Look:", []*cobra.Command{a.listCommand(), a.pathCommand(), a.diffCommand(), a.logCommand(), a.topCommand(), a.viewCommand()}},
 		{"Copy and go back:", []*cobra.Command{a.forkCommand(), a.checkpointCommand(), a.restoreCommand(), a.undeleteCommand()}},
-		{"Agents:", a.agentCommands()},
-		{"Keep house:", slices.Concat(
-			[]*cobra.Command{a.mountCommand(), a.unmountCommand(), a.pruneCommand(), a.daemonCommand()},
-			a.checkCommands(), []*cobra.Command{a.versionCommand()})},
+		{"Agents:", []*cobra.Command{a.initCommand(), a.hookCommand(), a.mcpCommand(), a.containerCommand()}},
+		{"Keep house:", []*cobra.Command{
+			a.mountCommand(), a.unmountCommand(), a.pruneCommand(), a.daemonCommand(),
+			a.doctorCommand(), a.fsckCommand(), a.ejectCommand(), a.versionCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -103,75 +101,4 @@ Exit status: 0 done, 1 failed, 2 usage, 3 refused to protect work or isolation.`
 		}
 	}
 	return root
-}
-
-// client returns the client of the repository's daemon.
-func (a *app) client() (c *api.Client, err error) {
-	if a.connection == nil {
-		if a.connection, err = daemon.Connect(a.dir, a.stdout, a.notices()); err != nil {
-			return nil, err
-		}
-		err = os.Chdir("/") // or this process would keep a sandbox busy
-	}
-	return a.connection, err
-}
-
-// call makes a call that needs the daemon.
-func call[Request, Result any](ctx context.Context, a *app, m api.Method[Request, Result], request Request) (result Result, err error) {
-	c, err := a.client()
-	if err != nil {
-		return result, err
-	}
-	return m.Call(ctx, c, request)
-}
-
-// callIfUsed returns nothing in a repository where wtfs has never been used,
-// and leaves no trace there.
-func callIfUsed[Request, Result any](ctx context.Context, a *app, m api.Method[Request, Result], request Request) (result Result, err error) {
-	if c, err := a.client(); err != nil || c.Unused() {
-		return result, err
-	}
-	return call(ctx, a, m, request)
-}
-
-// callOn makes a call about an existing sandbox.
-func callOn[Request, Result any](ctx context.Context, a *app, name string, m api.Method[Request, Result], request Request) (result Result, err error) {
-	if c, err := a.client(); err != nil || c.Unused() {
-		return result, cmp.Or(err, fmt.Errorf("there is no sandbox %q, nor any other in this repository; make one with 'wtfs new'", name))
-	}
-	return call(ctx, a, m, request)
-}
-
-// arguments checks that there are as many as names, of which the last optional may be left out.
-func arguments(optional int, names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) < len(names)-optional {
-			return fmt.Errorf("%s is missing", names[len(args)])
-		}
-		if len(args) > len(names) {
-			return fmt.Errorf("%q is one argument too many", args[len(names)])
-		}
-		return nil
-	}
-}
-
-// argument returns an optional argument, or "".
-func argument(args []string, i int) string {
-	if i < len(args) {
-		return args[i]
-	}
-	return ""
-}
-
-// completeNames completes the first argument with the names of sandboxes.
-func (a *app) completeNames(removed bool) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) == 0 {
-			list, _ := callIfUsed(cmd.Context(), a, api.List, api.ListRequest{Brief: true, Removed: removed}) // completion fails quietly
-			for _, s := range list {
-				names = append(names, s.Name)
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
 }

@@ -14,19 +14,6 @@ import (
 	"github.com/wtfs-dev/wtfs/internal/text"
 )
 
-// parent returns a command that only groups others.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Run: func(*cobra.Command, []string) {}, DisableFlagsInUseLine: true}
-	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return errors.New("a subcommand is missing")
-		}
-		return fmt.Errorf("unknown subcommand %q", args[0])
-	}
-	cmd.AddCommand(children...)
-	return cmd
-}
-
 func (a *app) daemonCommand() *cobra.Command {
 	var force bool
 	sub := func(use, short string, do func(context.Context) (api.Daemon, error)) *cobra.Command {
@@ -56,11 +43,11 @@ func (a *app) daemonStatus(ctx context.Context) (api.Daemon, error) {
 	if err != nil {
 		return api.Daemon{}, err
 	}
-	passive := *c
 	if c.Unused() || !daemon.HasMounts(c.Caller.CommonDir) {
-		passive.Start = nil
+		c = c.Passive()
 	}
-	d, err := api.Status.Call(ctx, &passive, api.None{})
+	defer a.meter.start("waiting for the daemon")()
+	d, err := api.Status.Call(ctx, a.meter.watch(c), api.None{})
 	if errors.Is(err, api.ErrNotRunning) {
 		return d, nil
 	}
@@ -73,7 +60,7 @@ func (a *app) stopDaemon(ctx context.Context, force bool) error {
 	}
 	d, err := call(ctx, a, api.Stop, api.StopRequest{Force: force})
 	if err == nil {
-		awaitExit(ctx, d.PID, d.SupervisorPID)
+		a.awaitExit(ctx, d.PID, d.SupervisorPID)
 	}
 	return err
 }
@@ -91,12 +78,13 @@ func (a *app) restartDaemon(ctx context.Context) (api.Daemon, error) {
 		if d, err = call(ctx, a, api.Restart, api.RestartRequest{Executable: executable}); err != nil {
 			return d, err
 		}
-		awaitExit(ctx, d.PID)
+		a.awaitExit(ctx, d.PID)
 	}
 	return callIfUsed(ctx, a, api.Status, api.None{})
 }
 
-func awaitExit(ctx context.Context, pids ...int) {
+func (a *app) awaitExit(ctx context.Context, pids ...int) {
+	defer a.meter.start("waiting for the daemon to end")()
 	for _, pid := range pids {
 		if id, err := proc.Identify(pid); err == nil {
 			id.Wait(ctx)

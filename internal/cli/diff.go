@@ -2,9 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"context"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -48,46 +45,4 @@ untracked files included. Its index is not touched.`,
 	cmd.Flags().BoolVar(&req.NameOnly, "name-only", false, "show which files have changed")
 	cmd.MarkFlagsMutuallyExclusive("stat", "name-only")
 	return cmd
-}
-
-const followInterval = 200 * time.Millisecond
-
-func (a *app) logCommand() *cobra.Command {
-	var follow bool
-	cmd := &cobra.Command{
-		Use:   "log NAME",
-		Short: "Show a sandbox's recent changes, and the writes that it refused",
-		Long: `Show a sandbox's recent changes, and the writes that it refused, with who tried them.
-With --json there is one event on each line.`,
-		Args:              arguments(0, "NAME"),
-		ValidArgsFunction: a.completeNames(false),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.log(cmd.Context(), api.LogRequest{Name: args[0]}, follow)
-		},
-	}
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing them as they happen")
-	return cmd
-}
-
-func (a *app) log(ctx context.Context, req api.LogRequest, follow bool) error {
-	for {
-		logged, err := callOn(ctx, a, req.Name, api.Log, req)
-		if err != nil {
-			return err
-		}
-		for _, e := range logged.Events {
-			line := fmt.Sprintf("%s  %-8s  %s", e.Time.Local().Format(time.DateTime), e.Kind, e.Path)
-			if e.Operation != "" {
-				line += fmt.Sprintf("  (%s by %s, pid %d: %s)", e.Operation, e.Command, e.PID, e.Reason)
-			}
-			if err := show(a, e, line); err != nil {
-				return err
-			}
-		}
-		if !follow {
-			return nil
-		}
-		req.Cursor = logged.Cursor
-		time.Sleep(followInterval)
-	}
 }

@@ -25,7 +25,9 @@ nothing is lost; run it again.`,
 			if err := a.stopDaemon(cmd.Context(), false); err != nil {
 				return err
 			}
-			if err := daemon.RemoveState(a.connection.Caller.CommonDir); err != nil {
+			stop := a.meter.start("deleting wtfs's state")
+			err = daemon.RemoveState(a.connection.Caller.CommonDir)
+			if stop(); err != nil {
 				return err
 			}
 			var lines []string

@@ -2,11 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -43,20 +41,6 @@ func (a *app) listCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&req.Removed, "removed", false, "list those that can be undeleted")
 	return cmd
-}
-
-// table lines up rows in columns.
-func table(rows [][]string) []string {
-	var out strings.Builder
-	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = text.Line(row[i])
-		}
-		fmt.Fprintln(w, strings.Join(row, "\t"))
-	}
-	_ = w.Flush() // into memory
-	return strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 }
 
 func liveTable(list []api.Sandbox) []string {

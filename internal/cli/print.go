@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 
 	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/term"
@@ -101,4 +102,18 @@ func describeOutcome(o api.Outcome) string {
 		line += ": " + o.Reason
 	}
 	return line
+}
+
+// table lines up rows in columns.
+func table(rows [][]string) []string {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = text.Line(row[i])
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // into memory
+	return strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 }

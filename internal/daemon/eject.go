@@ -22,7 +22,7 @@ func RemoveState(commonDir string) error {
 	if err := plain.RemoveAll(aside); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(dir, "daemon.lock"))
+	lock := flock.New(filepath.Join(dir, lockFile))
 	defer lock.Close()
 	switch locked, err := lock.TryLock(); {
 	case errors.Is(err, fs.ErrNotExist):

@@ -4,6 +4,13 @@
 // Its working directory is the repository's state directory, and it names its
 // own files relative to that, so moving the repository cannot make it write
 // anybody's work to the wrong place.
+//
+// The first command that finds no socket starts a server, under start.lock. The
+// server takes daemon.lock, finds or starts its supervisor, and listens at once;
+// calls wait until the sandboxes are back. It ends in one of two ways (see
+// ending), and first removes its socket, so that new callers go to the next.
+// Between calls it has no timer running but the one that ends it when nothing is
+// mounted.
 package daemon
 
 import (
@@ -17,6 +24,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
@@ -131,4 +139,31 @@ func Supervise(label string) error {
 		Server:  func(executable string) *exec.Cmd { return command(executable, ServeCommand, label) },
 		Abandon: fs.Abandon,
 	})
+}
+
+// boundedLog starts the log afresh when it has grown large.
+type boundedLog struct{ *os.File }
+
+func (l boundedLog) Write(p []byte) (int, error) {
+	if info, err := l.Stat(); err == nil && info.Size() > 4<<20 {
+		_ = l.Truncate(0)
+	}
+	return l.File.Write(p)
+}
+
+// lockFile is locked by whoever has the journal: a server, fsck or eject.
+const lockFile = "daemon.lock"
+
+// takeLock returns nil if another server is there to stay.
+func takeLock(dir string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, lockFile))
+	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if locked, err := lock.TryLock(); locked || err != nil {
+			return lock, err
+		}
+		if listening(dir) {
+			return nil, nil
+		}
+	}
+	return nil, errors.New("the last daemon has not ended, or 'wtfs fsck' is running; try again when it has")
 }

@@ -29,6 +29,7 @@ func (s *server) route() {
 	handle(s, api.Undelete, (*sandbox.Manager).Undelete)
 	handle(s, api.Prune, (*sandbox.Manager).Prune)
 	handle(s, api.Merge, (*sandbox.Manager).Merge)
+	handle(s, api.Check, (*sandbox.Manager).Check)
 	handle(s, api.Eject, (*sandbox.Manager).Eject)
 	handle(s, api.Hold, (*sandbox.Manager).Hold)
 	handle(s, api.Confined, (*sandbox.Manager).Confined)

@@ -8,13 +8,10 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
@@ -84,20 +81,6 @@ func Serve(version string) error {
 	return s.run()
 }
 
-// takeLock returns nil if another server is there to stay.
-func takeLock(dir string) (*flock.Flock, error) {
-	lock := flock.New(filepath.Join(dir, "daemon.lock"))
-	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if locked, err := lock.TryLock(); locked || err != nil {
-			return lock, err
-		}
-		if listening(dir) {
-			return nil, nil
-		}
-	}
-	return nil, errors.New("the last daemon has not ended, or 'wtfs fsck' is running; try again when it has")
-}
-
 func (s *server) start() error {
 	dir, err := syscall.Getwd()
 	if err != nil {
@@ -110,7 +93,6 @@ func (s *server) start() error {
 	}
 	s.link = link
 	s.route()
-	handle(s, api.Check, (*sandbox.Manager).Check)
 	if _, err := s.listen(api.SocketFile, 0); err != nil {
 		return err
 	}
@@ -168,105 +150,4 @@ func (s *server) serve(conn *net.UnixConn, confined uint64) {
 		confined = s.manager.ConfinedTo(int(peer.Pid))
 	}
 	s.mux.Serve(conn, int(peer.Pid), confined)
-}
-
-func (s *server) beginCall() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.leaving {
-		s.calls++
-	}
-	return !s.leaving
-}
-
-func (s *server) endCall() {
-	s.mu.Lock()
-	s.calls--
-	s.mu.Unlock()
-	s.checkIdle()
-}
-
-// checkIdle ends the daemon after idleTime, unless there is then a call or a mount.
-func (s *server) checkIdle() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.idle != nil {
-		s.idle.Stop()
-	}
-	s.idle = time.AfterFunc(idleTime, func() {
-		<-s.ready
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.calls == 0 && s.manager.Mounts() == 0 {
-			s.leaveLocked(stop)
-		}
-	})
-}
-
-// leave turns new callers away, to wait for the next server.
-func (s *server) leave(how ending) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.leaveLocked(how)
-}
-
-func (s *server) leaveLocked(how ending) {
-	if !s.leaving {
-		s.leaving = true
-		_ = os.Remove(api.SocketFile)
-		s.end <- how
-	}
-}
-
-func (s *server) run() error {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
-	go func() {
-		<-signals
-		s.leave(stop)
-	}()
-	s.checkIdle()
-	how := <-s.end
-	if s.drain(); how == handOver {
-		return s.handOver()
-	}
-	defer s.link.Quit()
-	return s.manager.Close()
-}
-
-// handOver does not wait long for a call or a request that is stuck: the next
-// server then recovers as from a kill.
-func (s *server) handOver() error {
-	done := make(chan error, 1)
-	go func() { done <- s.manager.HandOver() }()
-	select {
-	case err := <-done:
-		if err == nil {
-			s.manager.NoteDrained()
-		}
-		return err
-	case <-time.After(drainTimeout):
-		return nil
-	}
-}
-
-func (s *server) drain() {
-	for deadline := time.Now().Add(drainTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		s.mu.Lock()
-		calls := s.calls
-		s.mu.Unlock()
-		if calls == 0 {
-			return
-		}
-	}
-}
-
-// boundedLog starts the log afresh when it has grown large.
-type boundedLog struct{ *os.File }
-
-func (l boundedLog) Write(p []byte) (int, error) {
-	if info, err := l.Stat(); err == nil && info.Size() > 4<<20 {
-		_ = l.Truncate(0)
-	}
-	return l.File.Write(p)
 }

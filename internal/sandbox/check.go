@@ -48,13 +48,14 @@ func (c *check) noteAll(sandbox string, faults []overlay.Fault, err error) {
 
 // Check compares the journal, the contents and git's entries with each other.
 // A sandbox's users wait while its files are checked.
-func (m *Manager) Check(_ *api.Call, req api.CheckRequest) (result api.Checked, err error) {
+func (m *Manager) Check(call *api.Call, req api.CheckRequest) (result api.Checked, err error) {
+	call.Progressf("checking the journal")
 	if err := m.Journal.Check(); err != nil { // nothing that it says can be trusted
 		what := fmt.Sprintf("%v; copy out what you can, and run 'wtfs daemon stop --force' before a repair", err)
 		return api.Checked{Faults: []api.Fault{{What: what}}}, nil
 	}
 	c := m.newCheck(req.Repair)
-	for _, s := range m.sandboxes() {
+	for s := range counting(call, "checking", m.sandboxes()) {
 		s.op.Lock()
 		if r := s.record(); r.live() || r.Phase == removed {
 			result.Sandboxes++
@@ -62,6 +63,7 @@ func (m *Manager) Check(_ *api.Call, req api.CheckRequest) (result api.Checked, 
 		}
 		s.op.Unlock()
 	}
+	call.Progressf("checking the layers and git's refs")
 	faults, err := c.layers.Store(m.Layers)
 	c.noteAll("", faults, err)
 	refs, err := m.checkedRefs()

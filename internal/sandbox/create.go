@@ -49,12 +49,16 @@ func (m *Manager) createForAgent(call *api.Call, req api.NewRequest) (*sandbox, 
 	return s, nil
 }
 
+// maxRaces bounds the tries for a name. One can also be taken by a sandbox that
+// cannot be claimed, because recovery has failed to finish its removal.
+const maxRaces = 10
+
 // claimOrCreate returns a mounted sandbox with its op locked.
 func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest) (*sandbox, error) {
-	for {
+	for race := 1; ; race++ {
 		s, err := m.claim(call, req.Name)
 		if errors.Is(err, errNoSandbox) {
-			if s, err = m.create(call, req); errors.As(err, new(nameTakenError)) {
+			if s, err = m.create(call, req); errors.As(err, new(nameTakenError)) && race < maxRaces {
 				continue // somebody else got there first
 			}
 		}
@@ -82,6 +86,7 @@ func (m *Manager) create(call *api.Call, req api.NewRequest) (*sandbox, error) {
 	if err := m.place(&r, req.Name, o.settings); err != nil {
 		return nil, err
 	}
+	call.Progressf("reading the tree of %s", o.checkout.Commit.Short())
 	s, err := m.beginFromCommit(r, o.checkout, m.umaskFor(call, o))
 	if err != nil {
 		return nil, err
@@ -145,6 +150,7 @@ func (s *sandbox) build(call *api.Call, req api.NewRequest, o origin) error {
 		_, err = s.open()
 	}
 	if err == nil {
+		call.Progressf("writing the index")
 		g.Go(func() error {
 			return s.registerAtBase(o.checkout, gitwt.Head{Ref: s.record().Branch}, s.files.Load().tree.Token())
 		})
@@ -164,10 +170,12 @@ func (s *sandbox) build(call *api.Call, req api.NewRequest, o origin) error {
 
 // furnish runs what the user has asked for in each new sandbox.
 func (s *sandbox) furnish(call *api.Call, req api.NewRequest, o origin) error {
+	call.Progressf("running the post-checkout hook")
 	if err := s.worktree().PostCheckout(o.checkout); err != nil {
 		call.Noticef("%v", err) // git too keeps the worktree
 	}
 	if req.Dirty {
+		call.Progressf("copying the uncommitted changes")
 		if err := s.bringUncommitted(call); err != nil {
 			return err
 		}
@@ -175,6 +183,7 @@ func (s *sandbox) furnish(call *api.Call, req api.NewRequest, o origin) error {
 	if o.setup == "" {
 		return nil
 	}
+	call.Progressf("running wtfs.setup")
 	err := s.withTaskHold(o.settings, func() error { return s.runTask(call, task{args: []string{"/bin/sh", "-c", o.setup}}) })
 	if err != nil {
 		return fmt.Errorf("wtfs.setup failed (%w), so the sandbox was not made; mend the command with 'git config wtfs.setup'", err)

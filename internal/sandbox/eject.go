@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/wtfs-dev/wtfs/fs"
 	"github.com/wtfs-dev/wtfs/gitwt"
@@ -33,13 +32,13 @@ func (m *Manager) Eject(call *api.Call, _ api.None) (outcomes []api.Outcome, err
 	}
 	// Nothing changes unless all can go.
 	var obstacles []error
-	for _, s := range m.sandboxes() {
+	for s := range counting(call, "looking at", m.sandboxes()) {
 		obstacles = append(obstacles, s.checkEjectable(call))
 	}
 	if err := errors.Join(obstacles...); err != nil {
 		return nil, err
 	}
-	for _, s := range m.sandboxes() {
+	for s := range counting(call, "ejecting", m.sandboxes()) {
 		outcome, err := s.eject(call)
 		if err != nil {
 			return nil, fmt.Errorf("eject sandbox %q: %w; nothing is lost, and 'wtfs eject' goes on from here", s.record().Name, err)
@@ -53,13 +52,11 @@ func (m *Manager) Eject(call *api.Call, _ api.None) (outcomes []api.Outcome, err
 func (s *sandbox) checkEjectable(call *api.Call) error {
 	r := s.record()
 	switch {
-	case r.Phase == purging:
+	case r.Phase == purging || r.expendable():
 		return nil
-	case r.Phase == removed && (r.Removal.HadWork || len(r.Checkpoints) > 0):
+	case r.Phase == removed:
 		return api.Refused.Errorf("the removed sandbox %q has work or checkpoints; bring it back with 'wtfs undelete', "+
 			"and then keep it, or drop it with 'wtfs rm --force --purge'", r.Name)
-	case r.Phase == removed:
-		return nil
 	case !r.live():
 		return api.Refused.Errorf("another command is using sandbox %q; try again when it has ended", r.Name)
 	case len(r.Checkpoints) > 0:
@@ -69,7 +66,7 @@ func (s *sandbox) checkEjectable(call *api.Call) error {
 		return api.Refused.Errorf("sandbox %q is in use: its agent, %s, is running; end that", r.Name, proc.Describe(r.Agent.PID))
 	}
 	if err := s.checkUnused(call); err != nil {
-		return api.Refused.Errorf("%s", strings.TrimSuffix(err.Error(), ", or pass --force")) // eject has none
+		return err
 	}
 	left, err := s.leftovers()
 	for _, id := range left.Tips {
@@ -130,7 +127,6 @@ func (s *sandbox) copyOut(call *api.Call, w plain.Worktree) error {
 	if err := s.vacate(call, false); err != nil {
 		return err
 	}
-	call.Noticef("copying the files of sandbox %q", s.record().Name)
 	return s.withFiles(func(top string) error { return w.Make(call, top, s.dir("ejecting")) })
 }
 

@@ -82,9 +82,9 @@ func (h *hold) describe() string {
 func (s *sandbox) heldError() error {
 	r := s.record()
 	if r.Hold.Kind == fs.Container {
-		return api.Refused.Errorf("sandbox %q is held by a container; take it back with 'wtfs container --release'", r.Name)
+		return forciblef("sandbox %q is held by a container; take it back with 'wtfs container --release'", r.Name)
 	}
-	return api.Refused.Errorf("sandbox %q is held by %s; wait for that to end, or end it", r.Name, r.Hold.describe())
+	return forciblef("sandbox %q is held by %s; wait for that to end, or end it", r.Name, r.Hold.describe())
 }
 
 func (s *sandbox) watchHolder(holder proc.ID) {

@@ -45,6 +45,7 @@ func (in *includes) seedFor(call *api.Call, s *sandbox, set settings, req api.Ne
 	if err != nil {
 		return err
 	}
+	call.Progressf("copying what %s names", include.File)
 	seed, err := in.snapshots.Seed(call, s.stack(), include.Request{
 		Top: top, Sandboxes: rootOf(s.record()), Config: set.git, Base: base, Dirty: req.Dirty && call.Top == top,
 	})

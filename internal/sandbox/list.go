@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/fs"
@@ -54,7 +55,7 @@ func (s *sandbox) lastActive() time.Time {
 }
 
 // List describes the live sandboxes, or the removed ones, by name.
-func (m *Manager) List(_ *api.Call, req api.ListRequest) ([]api.Sandbox, error) {
+func (m *Manager) List(call *api.Call, req api.ListRequest) ([]api.Sandbox, error) {
 	sandboxes := m.inPhase(mounted, parked)
 	if req.Removed {
 		sandboxes = m.inPhase(removed)
@@ -72,7 +73,7 @@ func (m *Manager) List(_ *api.Call, req api.ListRequest) ([]api.Sandbox, error) 
 		return nil, err
 	}
 	if !req.Removed {
-		return list, m.summarize(sandboxes, list, set)
+		return list, m.summarize(call, sandboxes, list, set)
 	}
 	for i, s := range sandboxes {
 		if removal := s.record().Removal; removal != nil {
@@ -82,18 +83,22 @@ func (m *Manager) List(_ *api.Call, req api.ListRequest) ([]api.Sandbox, error) 
 	return list, nil
 }
 
-func (m *Manager) summarize(sandboxes []*sandbox, list []api.Sandbox, set settings) error {
+func (m *Manager) summarize(call *api.Call, sandboxes []*sandbox, list []api.Sandbox, set settings) error {
 	branches, _, err := m.Repo.Refs("refs/heads/")
 	if err != nil {
 		return err
 	}
 	paths := make([][]string, len(list))
+	var done atomic.Int32
+	progress := func(n int32) { call.Progressf("looking for changes, %d of %d sandboxes done", n, len(list)) }
+	progress(0)
 	forEach(sandboxes, func(s *sandbox) (err error) {
 		i := slices.Index(sandboxes, s)
 		list[i].Summary = new(api.Summary)
 		if paths[i], err = s.summarize(list[i].Summary, branches, set); err != nil {
 			list[i].Error = err.Error()
 		}
+		progress(done.Add(1))
 		return nil
 	})
 	findOverlaps(list, paths)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -145,6 +146,18 @@ func forEach(sandboxes []*sandbox, do func(*sandbox) error) {
 		})
 	}
 	_ = g.Wait()
+}
+
+// counting yields each sandbox, and has the caller's progress say which.
+func counting(call *api.Call, doing string, sandboxes []*sandbox) iter.Seq[*sandbox] {
+	return func(yield func(*sandbox) bool) {
+		for i, s := range sandboxes {
+			call.Progressf("%s sandbox %q, %d of %d", doing, s.record().Name, i+1, len(sandboxes))
+			if !yield(s) {
+				return
+			}
+		}
+	}
 }
 
 var errNoSandbox = errors.New("there is no sandbox")

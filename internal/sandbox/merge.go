@@ -55,6 +55,7 @@ func (m *Manager) awaitTurn(call *api.Call) error {
 	default:
 	}
 	call.Noticef("waiting for the merges ahead of this one")
+	call.Progressf("waiting")
 	select {
 	case m.queue <- struct{}{}:
 		return nil
@@ -64,6 +65,7 @@ func (m *Manager) awaitTurn(call *api.Call) error {
 }
 
 func (m *Manager) prepareMerge(call *api.Call, req api.MergeRequest, fork bool) (x *merge, err error) {
+	call.Progressf("looking at sandbox %q", req.Name)
 	x = &merge{MergeRequest: req, call: call}
 	if x.source, err = m.claim(call, req.Name); err != nil {
 		return nil, err
@@ -148,6 +150,7 @@ func (x *merge) round(result *api.Merged) error {
 	if err != nil {
 		return err
 	}
+	x.call.Progressf("rebasing onto %s", result.Trunk)
 	candidate, err := x.candidate(trunk)
 	if err != nil {
 		return err
@@ -158,6 +161,7 @@ func (x *merge) round(result *api.Merged) error {
 	if err := x.runGate(candidate); err != nil {
 		return err
 	}
+	x.call.Progressf("landing on %s", result.Trunk)
 	if result.Commits, err = repo.CountCommits(string(candidate), "^"+string(trunk)); err != nil {
 		return err
 	}
@@ -174,6 +178,7 @@ func (x *merge) runGate(candidate gitwt.OID) error {
 		return x.call.Err()
 	}
 	x.call.Noticef("running the gate on %s: %s", candidate.Short(), x.gate)
+	x.call.Progressf("waiting for the gate")
 	if err := x.fork.runTask(x.call, task{args: []string{"/bin/sh", "-c", x.gate}, inPlace: true}); err != nil {
 		return fmt.Errorf("the gate failed (%w), so nothing has landed; mend sandbox %q and merge again", err, x.Name)
 	}

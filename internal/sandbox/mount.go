@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/wtfs-dev/wtfs/internal/api"
@@ -26,9 +25,11 @@ func (m *Manager) Unmount(call *api.Call, req api.UnmountRequest) (api.Outcome, 
 		return api.Outcome{}, err
 	}
 	outcome, err := s.parkOrRemove(call, req.Force)
-	if s.op.Unlock(); err == nil {
-		_, err = m.sweep(false)
+	s.op.Unlock()
+	if err != nil {
+		return outcome, suggestForce(err)
 	}
+	_, err = m.sweep(call, false)
 	return outcome, err
 }
 
@@ -62,7 +63,7 @@ func (m *Manager) Retire(call *api.Call, req api.RetireRequest) (api.Outcome, er
 func (s *sandbox) parkOrRemove(call *api.Call, force bool) (api.Outcome, error) {
 	outcome := api.Outcome{Name: s.record().Name, Action: api.WasParked}
 	if s.record().Hold != nil && !force {
-		return outcome, fmt.Errorf("%w, or pass --force", s.heldError())
+		return outcome, s.heldError()
 	}
 	set, err := s.m.settings()
 	if err != nil {

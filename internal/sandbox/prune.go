@@ -13,9 +13,10 @@ import (
 
 // Prune reclaims temporary sandboxes that are finished with, and purges removed
 // ones whose time is up. It says what became of each, and why.
-func (m *Manager) Prune(_ *api.Call, req api.PruneRequest) ([]api.Outcome, error) {
-	outcomes, err := m.sweep(req.DryRun)
+func (m *Manager) Prune(call *api.Call, req api.PruneRequest) ([]api.Outcome, error) {
+	outcomes, err := m.sweep(call, req.DryRun)
 	if err == nil && !req.DryRun {
+		call.Progressf("freeing space")
 		err = m.collect()
 	}
 	return outcomes, err
@@ -27,12 +28,12 @@ func (m *Manager) sweepLater() {
 		return
 	}
 	m.chores.start("sweep", func() error {
-		_, err := m.sweep(false)
+		_, err := m.sweep(api.Background(), false)
 		return errors.Join(err, m.collect())
 	})
 }
 
-func (m *Manager) sweep(dryRun bool) (outcomes []api.Outcome, err error) {
+func (m *Manager) sweep(call *api.Call, dryRun bool) (outcomes []api.Outcome, err error) {
 	m.sweeping.Lock()
 	defer m.sweeping.Unlock()
 	m.sweepWanted.Store(false)
@@ -43,33 +44,39 @@ func (m *Manager) sweep(dryRun bool) (outcomes []api.Outcome, err error) {
 	if err != nil {
 		return nil, err
 	}
+	call.Progressf("purging what has expired")
 	outcomes, err = m.expire(set, dryRun)
 	cwds := sync.OnceValue(proc.Cwds)
-	for _, s := range m.inPhase(mounted, parked) {
-		outcome := api.Outcome{Name: s.record().Name, Action: api.WasKept, Reason: s.record().staysBecause(s.lastActive(), set)}
-		if outcome.Reason == "" {
-			if !s.op.TryLock() {
-				outcome.Reason = "another command is using it"
-			} else {
-				var failed error
-				outcome, failed = s.reclaim(set, cwds(), dryRun)
-				s.op.Unlock()
-				s.logged(failed)
-			}
-		}
-		outcomes = append(outcomes, outcome)
+	for s := range counting(call, "looking at", m.inPhase(mounted, parked)) {
+		outcomes = append(outcomes, s.sweep(set, cwds, dryRun))
 	}
 	return outcomes, err
 }
 
+// sweep reclaims the sandbox if its time has come. It passes over one that is busy.
+func (s *sandbox) sweep(set settings, cwds func() map[int]string, dryRun bool) api.Outcome {
+	kept := api.Outcome{Name: s.record().Name, Action: api.WasKept}
+	if kept.Reason = s.staysBecause(set); kept.Reason != "" {
+		return kept
+	}
+	if !s.op.TryLock() {
+		kept.Reason = "another command is using it"
+		return kept
+	}
+	defer s.op.Unlock()
+	outcome, err := s.reclaim(set, cwds(), dryRun)
+	s.logged(err)
+	return outcome
+}
+
 // staysBecause returns why a sandbox is not even looked at, or "".
-func (r *record) staysBecause(active time.Time, set settings) string {
-	switch {
+func (s *sandbox) staysBecause(set settings) string {
+	switch r := s.record(); {
 	case !r.Temporary:
 		return "not temporary"
 	case r.Hold != nil:
 		return "held by " + r.Hold.describe()
-	case r.Ended || r.Agent != proc.ID{} || time.Since(active) >= set.period:
+	case r.Ended || r.Agent != proc.ID{} || time.Since(s.lastActive()) >= set.period:
 		return ""
 	}
 	return fmt.Sprintf("idle for less than wtfs.cleanupPeriodDays (%g)", set.period.Hours()/24)
@@ -124,7 +131,7 @@ func (m *Manager) expire(set settings, dryRun bool) (outcomes []api.Outcome, err
 		return outcomes, err
 	}
 	err = errors.Join(err, m.includes.expire(set.period))
-	names, failed := m.purgeWorthless(m.lowDisk())
+	names, failed := m.purgeExpendable()
 	for _, name := range names {
 		outcomes = append(outcomes, api.Outcome{Name: name, Action: api.WasPurged, Reason: "it had no work, and the disk is low"})
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log"
 	"os"
-	"slices"
 
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/journal"
@@ -117,30 +116,33 @@ func (s *sandbox) forget() error {
 // lowDisk is the free space below which leftovers without work go early.
 const lowDisk = 1 << 30
 
-// purgeWorthless destroys removed sandboxes that had no work, oldest first,
-// while less than want bytes are free.
-func (m *Manager) purgeWorthless(want int64) (purged []string, err error) {
-	worthless := slices.DeleteFunc(m.inPhase(removed), func(s *sandbox) bool {
-		removal := s.record().Removal
-		return removal == nil || removal.HadWork
-	})
-	for _, s := range worthless {
+// purgeExpendable destroys expendable sandboxes, oldest first, while the disk is
+// low. It waits for no op: its caller may be a write that the op's holder is making.
+func (m *Manager) purgeExpendable() (purged []string, err error) {
+	want := m.lowDisk()
+	for _, s := range m.inPhase(removed) {
 		if m.Journal.Room(want) == nil {
 			break
 		}
-		if err := errors.Join(s.purge(), m.Layers.Collect()); err != nil {
-			return purged, err
+		if !s.op.TryLock() {
+			continue
 		}
-		purged = append(purged, s.record().Name)
+		if s.record().expendable() {
+			if err = errors.Join(s.destroy(), m.Layers.Collect()); err == nil {
+				purged = append(purged, s.record().Name)
+			}
+		}
+		if s.op.Unlock(); err != nil {
+			break
+		}
 	}
-	return purged, nil
+	return purged, err
 }
 
 // reclaimSpace is called by a writer that has found the disk full.
 func (m *Manager) reclaimSpace() {
 	m.checkouts.Shed()
-	_, err := m.purgeWorthless(m.lowDisk())
-	if err != nil {
+	if _, err := m.purgeExpendable(); err != nil {
 		log.Printf("free space: %v", err)
 	}
 }

@@ -120,6 +120,12 @@ func (r *record) named() bool {
 	return !slices.Contains([]phase{scratch, removed, purging}, r.Phase)
 }
 
+// expendable reports whether the sandbox is removed, and had nothing that exists
+// nowhere else. A checkpoint may have work that the sandbox's files no longer had.
+func (r *record) expendable() bool {
+	return r.Phase == removed && !r.Removal.HadWork && len(r.Checkpoints) == 0
+}
+
 // holdsDead reports whether one of the sandbox's holders has died.
 func (r *record) holdsDead() bool {
 	return r.Hold != nil && slices.ContainsFunc(r.Hold.Holders, func(id proc.ID) bool { return !id.Alive() })

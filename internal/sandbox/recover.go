@@ -49,7 +49,7 @@ func (m *Manager) recover() error {
 	forEach(m.sandboxes(), (*sandbox).recover)
 	if tookOver {
 		m.sweepLater()
-	} else if _, err := m.sweep(false); err != nil {
+	} else if _, err := m.sweep(api.Background(), false); err != nil {
 		log.Printf("sweep: %v", err)
 	}
 	return nil

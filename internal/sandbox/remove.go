@@ -21,10 +21,11 @@ func (m *Manager) Remove(call *api.Call, req api.RemoveRequest) (api.Outcome, er
 		err = nil
 	}
 	if err != nil {
-		return outcome, err
+		return outcome, suggestForce(err)
 	}
 	m.sweepLater()
 	if req.Purge {
+		call.Progressf("freeing space")
 		outcome.Action = api.WasPurged
 		return outcome, m.purgeNamed(req.Name)
 	}
@@ -33,10 +34,10 @@ func (m *Manager) Remove(call *api.Call, req api.RemoveRequest) (api.Outcome, er
 
 func (s *sandbox) removeOnRequest(call *api.Call, req api.RemoveRequest) ([]string, error) {
 	if s.record().Hold != nil && !req.Force {
-		return nil, fmt.Errorf("%w, or pass --force", s.heldError())
+		return nil, s.heldError()
 	}
 	if s.worktree().LockedByUser() && !req.Force {
-		return nil, api.Refused.Errorf("you have locked sandbox %q; unlock it with 'git worktree unlock', or pass --force", req.Name)
+		return nil, forciblef("you have locked sandbox %q; unlock it with 'git worktree unlock'", req.Name)
 	}
 	if req.Force && req.Purge { // nothing is kept, so this works on a full disk too
 		return nil, s.destroy()
@@ -50,7 +51,7 @@ func (s *sandbox) removeOnRequest(call *api.Call, req api.RemoveRequest) ([]stri
 		return nil, fmt.Errorf("%w; run 'wtfs fsck', or drop the sandbox for good with --force --purge", err)
 	}
 	if len(v.work) > 0 && !req.Force {
-		return nil, api.Refused.Errorf("sandbox %q has %s; commit and 'wtfs merge' it, or pass --force", req.Name, joinWork(v.work))
+		return nil, forciblef("sandbox %q has %s; commit and 'wtfs merge' it", req.Name, joinWork(v.work))
 	}
 	return v.work, s.remove(call, v, req.Force)
 }

@@ -55,8 +55,25 @@ func (s *sandbox) checkUnused(call *api.Call) error {
 	return nil
 }
 
+// A forcibleError is a refusal that --force overrides, where a command has that flag.
+type forcibleError struct{ error }
+
+func (e forcibleError) Unwrap() error { return e.error }
+
+func forciblef(format string, args ...any) error {
+	return forcibleError{api.Refused.Errorf(format, args...)}
+}
+
+// suggestForce is for the commands that have the flag.
+func suggestForce(err error) error {
+	if errors.As(err, new(forcibleError)) {
+		return fmt.Errorf("%w, or pass --force", err)
+	}
+	return err
+}
+
 func busyError(r *record, pid int, doing string) error {
-	return api.Refused.Errorf("sandbox %q is in use: %s %s; end that, or pass --force", r.Name, proc.Describe(pid), doing)
+	return forciblef("sandbox %q is in use: %s %s; end that", r.Name, proc.Describe(pid), doing)
 }
 
 // vacate unmounts the sandbox, unless it is in use and force is not set.
@@ -81,9 +98,11 @@ func (s *sandbox) vacate(call *api.Call, force bool) error {
 }
 
 // CheckUnused refuses if stopping the daemon would pull a sandbox from under somebody.
-func (m *Manager) CheckUnused(call *api.Call) error {
+func (m *Manager) CheckUnused(call *api.Call) error { return suggestForce(m.checkUnused(call)) }
+
+func (m *Manager) checkUnused(call *api.Call) error {
 	if err := m.CheckSettled(); err != nil {
-		return api.Refused.Errorf("%v, or pass --force", err)
+		return err
 	}
 	cwds, asking := proc.Cwds(), proc.Lineage(call.PID)
 	for pid, dir := range cwds {
@@ -93,10 +112,10 @@ func (m *Manager) CheckUnused(call *api.Call) error {
 	}
 	for _, s := range m.inPhase(mounted) {
 		if s.record().Hold != nil {
-			return fmt.Errorf("%w, or pass --force", s.heldError())
+			return s.heldError()
 		}
 		if err := s.checkNoWriters(); err != nil {
-			return fmt.Errorf("%w, or pass --force", err)
+			return err
 		}
 	}
 	return nil
@@ -106,7 +125,7 @@ func (m *Manager) CheckUnused(call *api.Call) error {
 func (m *Manager) CheckSettled() error {
 	for _, s := range m.inPhase(creating, scratch) {
 		if s.record().Hold != nil {
-			return api.Refused.Errorf("a setup or a merge is running for sandbox %q; try again when it has ended", s.record().Name)
+			return forciblef("a setup or a merge is running for sandbox %q; try again when it has ended", s.record().Name)
 		}
 	}
 	return nil
@@ -119,7 +138,7 @@ func (s *sandbox) checkNoWriters() error {
 	}
 	for _, use := range proc.Uses(v.Path) {
 		if use.Writes && s.m.ConfinedTo(use.PID) == 0 {
-			return api.Refused.Errorf("%s has %s open for writing; let it finish, or end it", proc.Describe(use.PID), use.Path)
+			return forciblef("%s has %s open for writing; let it finish, or end it", proc.Describe(use.PID), use.Path)
 		}
 	}
 	return nil

@@ -31,6 +31,8 @@ type Link struct {
 	path       string
 	supervisor func() *exec.Cmd
 
+	// mu guards what follows. It is held while a supervisor is replaced, and
+	// never while a reply is awaited.
 	mu      sync.Mutex
 	wire    *wire
 	pid     int

@@ -5,6 +5,7 @@ package top
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -16,7 +17,9 @@ import (
 )
 
 const (
-	interval = time.Second // from one answer to the next question
+	// interval is from one answer to the next question. A daemon with nothing
+	// mounted stays for a second after a call, and must not leave between two.
+	interval = 750 * time.Millisecond
 	maxDiff  = 256 << 10
 )
 
@@ -58,12 +61,19 @@ type detail struct {
 	err    error
 }
 
-func (m *model) Init() tea.Cmd { return m.fetchFleet }
+// Init asks the only question that may start the daemon.
+func (m *model) Init() tea.Cmd {
+	first := m.client
+	m.client = first.Passive()
+	return func() tea.Msg { return m.fetchFleet(first) }
+}
 
-func (m *model) fetchFleet() tea.Msg {
-	var f fleet
-	if !m.client.Unused() {
-		f.sandboxes, f.err = api.List.Call(m.ctx, m.client, api.ListRequest{})
+func (m *model) fetchFleet(c *api.Client) (f fleet) {
+	if !c.Unused() {
+		f.sandboxes, f.err = api.List.Call(m.ctx, c, api.ListRequest{})
+	}
+	if errors.Is(f.err, api.ErrNotRunning) {
+		f.err = fmt.Errorf("%w; any other wtfs command starts it", f.err)
 	}
 	return f
 }
@@ -125,7 +135,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		if m.fleet = &msg; m.index() >= 0 {
 			row = m.index()
 		}
-		return m, tea.Batch(m.choose(row), tea.Tick(interval, func(time.Time) tea.Msg { return m.fetchFleet() }))
+		return m, tea.Batch(m.choose(row), tea.Tick(interval, func(time.Time) tea.Msg { return m.fetchFleet(m.client) }))
 	case detail:
 		if m.fetching = false; msg.name != m.selected {
 			return m, m.fetchDetail()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/wtfs-dev/wtfs/internal/api"
@@ -256,4 +257,38 @@ func TestAHooksLiveAgentKeepsItsSandboxInUse(t *testing.T) {
 	rig.Contains(t, "the merge", r.WTFS("merge", "a"), "kept a")
 	agent.Kill()
 	rig.Eventually(t, "it to be reclaimed", func() bool { r.WTFS("prune"); return len(r.States()) == 0 })
+}
+
+func TestALowDiskSparesARemovedSandboxsCheckpoints(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("NOT TESTED: only root can mount a filesystem to fill")
+	}
+	disk := t.TempDir()
+	rig.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=512m"))
+	t.Cleanup(func() { rig.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	r := rig.Empty(t)
+	r.Dir = disk + "/repo"
+	r.Init()
+	r.Sh(r.Sandbox("saved"), "echo work >draft; wtfs checkpoint saved draft; rm draft")
+	r.Sh(r.Dir, "wtfs new idle; wtfs rm idle; wtfs rm saved")
+	r.Sh(disk, "fallocate -l $(( $(stat -f -c '%a * %S' .) - (45 << 20) )) big")
+	r.WTFS("prune")
+	r.Run(disk, "rm", "big")
+
+	r.Fails(1, "no removed sandbox", "undelete", "idle")
+	path := r.WTFS("undelete", "saved")
+	r.WTFS("restore", "saved", "draft")
+	rig.Equal(t, "the work", rig.Read(t, path+"/draft"), "work\n")
+}
+
+func TestOnlyCommandsThatHaveForceSuggestIt(t *testing.T) {
+	r := gated(t, "true")
+	path := committed(r, "a", map[string]string{"README": "mine\n"})
+	r.Start(path, "sh", "-c", "echo ready; exec sleep 600").Await(t, "ready")
+	rig.Contains(t, "merge", r.WTFS("merge", "a")+"\n", "is working in it; end that\n")
+	r.Fails(3, "is working in it; end that\n", "eject")
+	for _, args := range [][]string{{"rm", "a"}, {"unmount", "a"}, {"daemon", "stop"}} {
+		r.Fails(3, "is working in it; end that, or pass --force\n", args...)
+	}
 }

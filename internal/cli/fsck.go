@@ -11,10 +11,6 @@ import (
 	"github.com/wtfs-dev/wtfs/internal/text"
 )
 
-func (a *app) checkCommands() []*cobra.Command {
-	return []*cobra.Command{a.doctorCommand(), a.fsckCommand(), a.ejectCommand()}
-}
-
 func (a *app) fsckCommand() *cobra.Command {
 	var req api.CheckRequest
 	cmd := &cobra.Command{
@@ -43,7 +39,9 @@ func (a *app) check(ctx context.Context, req api.CheckRequest) (api.Checked, err
 	if failed == nil || a.connection == nil || api.CodeOf(failed) != api.Failed {
 		return result, failed
 	}
+	stop := a.meter.start("checking the journal")
 	offline, err := daemon.CheckJournal(a.connection.StateDir(), req.Repair)
+	stop()
 	if len(offline.Faults) == 0 {
 		return result, failed
 	}

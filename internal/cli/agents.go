@@ -1,7 +1,0 @@
-package cli
-
-import "github.com/spf13/cobra"
-
-func (a *app) agentCommands() []*cobra.Command {
-	return []*cobra.Command{a.initCommand(), a.hookCommand(), a.mcpCommand(), a.containerCommand()}
-}
