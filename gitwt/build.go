@@ -207,10 +207,3 @@ func (b *builder) build(oid string, depth int) (*manifest.Dir, error) {
 	delete(b.unbuilt, oid)
 	return d, err
 }
-
-// point makes a directory's entry lead to d.
-func point(e *manifest.Entry, d *manifest.Dir) {
-	if e.Size, e.Source = d.Count, string(d.Key); e.Source == e.OID {
-		e.Source = ""
-	}
-}

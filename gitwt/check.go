@@ -156,3 +156,11 @@ func (w Worktree) LastTip(branch Ref, otherwise OID) OID {
 func (w Worktree) CheckIndex() error {
 	return w.Git().With("-c", "core.fsmonitor=").Run("ls-files", "--unmerged")
 }
+
+// DropBrokenRef deletes a loose ref that a power cut has left empty, which git
+// can neither read nor replace.
+func (r *Repo) DropBrokenRef(ref Ref) {
+	if info, err := os.Lstat(r.Path(string(ref))); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		_ = os.Remove(r.Path(string(ref))) // git says so if it is still in the way
+	}
+}

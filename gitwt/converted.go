@@ -117,7 +117,7 @@ func (s convertedFiles) retain(live map[string]bool) error {
 }
 
 // isBlob reports whether the file at path has exactly the bytes of e's blob.
-func (r *Repo) isBlob(path string, e *manifest.Entry) (bool, error) {
+func isBlob(path string, e *manifest.Entry) (bool, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return false, err
@@ -126,7 +126,7 @@ func (r *Repo) isBlob(path string, e *manifest.Entry) (bool, error) {
 	if info, err := f.Stat(); err != nil || info.Size() != e.Size {
 		return false, err
 	}
-	h := r.newBlobHash(e.Size)
+	h := BlobHash(e)
 	_, err = io.Copy(h, f)
 	return string(h.Sum(nil)) == e.OID, err
 }

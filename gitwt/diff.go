@@ -60,18 +60,3 @@ func stageEverything(git Git) error {
 	}
 	return git.Input(paths.String()).Run("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
 }
-
-// Ignored returns those of paths that git ignores in the worktree whose files are at top.
-func (w Worktree) Ignored(top string, paths []string) ([]string, error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	ignored, err := w.In(top).Input("./"+strings.Join(paths, "\x00./")+"\x00").Fields("check-ignore", "-z", "--stdin")
-	if ExitStatus(err) == 1 {
-		return nil, nil
-	}
-	for i, path := range ignored {
-		ignored[i] = strings.TrimPrefix(path, "./")
-	}
-	return ignored, err
-}

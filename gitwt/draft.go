@@ -70,3 +70,43 @@ func regularFile(d *manifest.Dir, path string) *manifest.Entry {
 }
 
 func isRegular(kind manifest.Kind) bool { return kind == manifest.File || kind == manifest.Executable }
+
+// descend adds to x, which it makes if need be, the drafts that change returns
+// for d's directories and submodules.
+func (j *job) descend(d *manifest.Dir, x *draft, change func(*manifest.Entry, *manifest.Dir) (*draft, error)) (*draft, error) {
+	if d.Subdirs == 0 {
+		return x, nil
+	}
+	entries := d.Entries
+	if len(d.Skipped) > 0 {
+		entries = d.All()
+	}
+	for i := range entries {
+		e := &entries[i]
+		if !e.Kind.IsDir() || e.Skipped {
+			continue
+		}
+		child, err := d.Open(e)
+		if err != nil {
+			return nil, err
+		}
+		below, err := change(e, child)
+		if err != nil {
+			return nil, err
+		}
+		if below != nil && x == nil {
+			x = newDraft(d)
+		}
+		if below != nil {
+			x.children[i] = below
+		}
+	}
+	return x, nil
+}
+
+// point makes a directory's entry lead to d.
+func point(e *manifest.Entry, d *manifest.Dir) {
+	if e.Size, e.Source = d.Count, string(d.Key); e.Source == e.OID {
+		e.Source = ""
+	}
+}

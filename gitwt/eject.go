@@ -28,8 +28,8 @@ func (w Worktree) OwnSubmodules() error {
 // directories that git leaves where wtfs's refs were.
 func (r *Repo) RemoveLeftovers() error {
 	for _, module := range append(modulesIn(r.CommonDir), ".") {
-		removeEmptyDirs(r.Path(module, "refs/wtfs"))
-		removeEmptyDirs(r.Path(module, "logs/refs/wtfs"))
+		removeEmptyDirs(r.Path(module, string(OwnRefs)))
+		removeEmptyDirs(r.Path(module, "logs", string(OwnRefs)))
 	}
 	return errors.Join(os.RemoveAll(r.Path(checkoutFile)), os.RemoveAll(r.Path(settingsFile)))
 }

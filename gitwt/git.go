@@ -1,10 +1,3 @@
-// Package gitwt is everything that wtfs knows about git: reading objects,
-// describing a commit's checkout, writing the index of a worktree that was
-// never checked out, and keeping worktrees, refs and locks.
-//
-// Git itself decides whatever has rules, such as what is ignored or changed.
-// This package reads and writes git's files directly only where the format is
-// documented and starting git would cost too much.
 package gitwt
 
 import (

@@ -80,8 +80,8 @@ func (r *Repo) MainBranch() Ref { return branchIn(r.CommonDir) }
 // IsOn reports whether the worktree's HEAD names a branch.
 func (w Worktree) IsOn(branch Ref) bool { return w.Registered() && branchIn(w.Admin) == branch }
 
-// InitHead sets HEAD in a worktree's git dir that is not yet in use.
-func (r *Repo) InitHead(dir string, head Head) error {
+// initHead sets HEAD in a worktree's git dir that is not yet in use.
+func (r *Repo) initHead(dir string, head Head) error {
 	if !r.Reftable() {
 		return os.WriteFile(filepath.Join(dir, "HEAD"), []byte(head.File()), 0o666)
 	}

@@ -1,14 +1,15 @@
 package gitwt
 
 import (
-	"crypto/sha1"
-	"crypto/sha256"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash"
 	"os"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wtfs-dev/wtfs/internal/manifest"
 )
@@ -49,39 +50,26 @@ type indexWriter struct {
 	dirty    []bool   // by entry, as far as the last that the file monitor cannot vouch for
 }
 
-func (r *Repo) newHash() hash.Hash {
-	if r.ObjectFormat == "sha256" {
-		return sha256.New()
-	}
-	return sha1.New()
-}
-
 // writeIndex writes x to a new file.
 func (r *Repo) writeIndex(name string, x *Index, config Config) error {
-	untracked := make(chan result[[]byte], 1)
-	go func() {
-		var cache result[[]byte]
-		if x.Token != "" {
-			cache.value, cache.err = r.untrackedCache(x, config)
-		}
-		untracked <- cache
-	}()
+	var (
+		g         errgroup.Group
+		untracked []byte
+	)
+	if x.Token != "" {
+		g.Go(func() (err error) {
+			untracked, err = r.untrackedCache(x, config)
+			return err
+		})
+	}
 	w := &indexWriter{Index: x, out: make([]byte, 0, 4096+90*x.Root.Count)}
 	w.out = append(w.out, "DIRC\x00\x00\x00\x04\x00\x00\x00\x00"...)
-	if _, err := w.dir(x.Root, x.RootIno, "", x.Tree.raw(), false); err != nil {
+	_, err := w.dir(x.Root, x.RootIno, "", x.Tree.raw(), false)
+	if err = cmp.Or(err, g.Wait()); err != nil {
 		return err
 	}
 	binary.BigEndian.PutUint32(w.out[8:], w.count)
-	cache := <-untracked
-	if cache.err != nil {
-		return cache.err
-	}
-	return writeWithChecksum(name, appendExtensions(w.out, w.extensions(cache.value), r.newHash()), r.newHash())
-}
-
-type result[T any] struct {
-	value T
-	err   error
+	return writeWithChecksum(name, appendExtensions(w.out, w.extensions(untracked), r.newHash()), r.newHash())
 }
 
 func writeWithChecksum(name string, data []byte, h hash.Hash) error {

@@ -1,8 +1,14 @@
 package gitwt
 
 import (
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"hash"
 	"strings"
+
+	"github.com/wtfs-dev/wtfs/internal/manifest"
 )
 
 // An OID is an object id in hexadecimal.
@@ -37,4 +43,24 @@ func (r *Repo) kindsOf(ids []OID) (map[OID]string, error) {
 		}
 	}
 	return kinds, err
+}
+
+func (r *Repo) newHash() hash.Hash {
+	if r.ObjectFormat == "sha256" {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
+// BlobHash returns the hash whose sum is e.OID if it is given the bytes of e's blob.
+func BlobHash(e *manifest.Entry) hash.Hash {
+	if len(e.OID) == sha256.Size {
+		return startBlob(sha256.New(), e.Size)
+	}
+	return startBlob(sha1.New(), e.Size)
+}
+
+func startBlob(h hash.Hash, size int64) hash.Hash {
+	h.Write(fmt.Appendf(nil, "blob %d\x00", size))
+	return h
 }

@@ -80,7 +80,7 @@ func (r *Repo) readLoose(name Ref, into map[Ref]string) error {
 		return err
 	}
 	for _, e := range entries {
-		if child := name + "/" + Ref(e.Name()); child+"/" != ownRefs {
+		if child := name + "/" + Ref(e.Name()); child+"/" != OwnRefs {
 			if err := r.readLoose(child, into); err != nil {
 				return err
 			}

@@ -23,17 +23,17 @@ func (r Ref) Under(prefix Ref) bool { return strings.HasPrefix(string(r), string
 // Refs maps refs to what they point at.
 type Refs map[Ref]OID
 
-// ownRefs has some refs for each sandbox, live or removed.
-const ownRefs Ref = "refs/wtfs/"
+// OwnRefs is where wtfs keeps its pins: some for each sandbox, live or removed.
+const OwnRefs Ref = "refs/wtfs/"
 
 // refPatterns select the refs at or under any of them. A pattern selects wtfs's
-// own, of which there can be thousands, only if it is under ownRefs itself.
+// own, of which there can be thousands, only if it is under OwnRefs itself.
 type refPatterns []Ref
 
 func (patterns refPatterns) match(ref Ref) bool {
 	return slices.ContainsFunc(patterns, func(p Ref) bool {
 		rest, ok := strings.CutPrefix(string(ref), strings.TrimSuffix(string(p), "/"))
-		return ok && (rest == "" || rest[0] == '/') && ref.Under(ownRefs) == p.Under(ownRefs)
+		return ok && (rest == "" || rest[0] == '/') && ref.Under(OwnRefs) == p.Under(OwnRefs)
 	})
 }
 
@@ -114,14 +114,6 @@ func (r *Repo) UpdateRefs(reason string, updates ...RefUpdate) error {
 	// Without the commit, a kill of this process halfway through the script would apply half.
 	return r.With("-c", "core.filesRefLockTimeout=2000", "-c", "core.packedRefsTimeout=5000", "-c", "reftable.lockTimeout=5000").
 		Input("start\x00"+script.String()+"commit\x00").Run("update-ref", "-z", "--stdin", "-m", "wtfs: "+reason)
-}
-
-// DropBrokenRef deletes a loose ref that a power cut has left empty, which git
-// can neither read nor replace.
-func (r *Repo) DropBrokenRef(ref Ref) {
-	if info, err := os.Lstat(r.Path(string(ref))); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-		_ = os.Remove(r.Path(string(ref))) // git says so if it is still in the way
-	}
 }
 
 // ForgetBranch deletes a deleted branch's settings, as 'git branch -d' does.

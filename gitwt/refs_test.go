@@ -44,7 +44,7 @@ func TestRefFilesReadAsGitReadsThem(t *testing.T) {
 		want, wantSymbolic, err := f.repo.forEachRef(c.patterns)
 		f.must(err)
 		maps.DeleteFunc(want, func(ref Ref, _ OID) bool {
-			return wantSymbolic[ref] != "" || c.patterns[0] == "refs/" && ref.Under(ownRefs) && (len(c.patterns) == 1 || !ref.Under(c.patterns[1]))
+			return wantSymbolic[ref] != "" || c.patterns[0] == "refs/" && ref.Under(OwnRefs) && (len(c.patterns) == 1 || !ref.Under(c.patterns[1]))
 		})
 		if !maps.Equal(direct, want) || !maps.Equal(symbolic, wantSymbolic) || len(direct) != c.count {
 			t.Errorf("%q: got %v and %v, want %d: %v and %v", c.patterns, direct, symbolic, c.count, want, wantSymbolic)

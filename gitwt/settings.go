@@ -1,13 +1,8 @@
 package gitwt
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -102,36 +97,3 @@ func (r *Repo) unset(file, key string) error {
 	}
 	return nil
 }
-
-// Exclude makes git ignore the directory at a path relative to a worktree's top.
-func (r *Repo) Exclude(dir string) error { return r.exclude("/" + escapeGlob(dir) + "/") }
-
-// ExcludeFile is Exclude for a file.
-func (r *Repo) ExcludeFile(path string) error { return r.exclude("/" + escapeGlob(path)) }
-
-func (r *Repo) exclude(pattern string) error {
-	r.configMu.Lock()
-	defer r.configMu.Unlock()
-	name := r.Path("info", "exclude")
-	have, err := os.ReadFile(name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if slices.Contains(strings.FieldsFunc(string(have), func(r rune) bool { return r == '\n' || r == '\r' }), pattern) {
-		return nil
-	}
-	if len(have) > 0 && !bytes.HasSuffix(have, []byte("\n")) {
-		pattern = "\n" + pattern
-	}
-	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(pattern + "\n")
-	return errors.Join(err, f.Close())
-}
-
-var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace

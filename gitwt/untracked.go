@@ -2,10 +2,7 @@ package gitwt
 
 import (
 	"cmp"
-	"fmt"
-	"hash"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/wtfs-dev/wtfs/internal/manifest"
@@ -83,18 +80,7 @@ func (r *Repo) ignoreID(data []byte) []byte {
 	if len(data) > 0 {
 		data = append(slices.Clip(data), '\n')
 	}
-	h := r.newBlobHash(int64(len(data)))
+	h := startBlob(r.newHash(), int64(len(data)))
 	h.Write(data)
 	return h.Sum(nil)
-}
-
-func (r *Repo) newBlobHash(size int64) hash.Hash {
-	h := r.newHash()
-	h.Write(fmt.Appendf(nil, "blob %d\x00", size))
-	return h
-}
-
-func excludesFile(config Config) string {
-	dir, _ := os.UserConfigDir() // without a home there is no such file
-	return cmp.Or(config.Path("core.excludesfile"), filepath.Join(dir, "git", "ignore"))
 }

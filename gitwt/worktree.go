@@ -55,7 +55,7 @@ func (w Worktree) Register(scratch string, head Head, fill func(dir string) erro
 	if _, err := os.Stat(w.Repo.Path("git-crypt")); err == nil { // its filter looks for the keys in the worktree's git dir
 		_ = os.Symlink("../../git-crypt", filepath.Join(scratch, "git-crypt")) // unless it is there
 	}
-	if err := w.Repo.InitHead(scratch, head); err != nil {
+	if err := w.Repo.initHead(scratch, head); err != nil {
 		return err
 	}
 	for attempt := 0; ; attempt++ {

@@ -11,6 +11,19 @@
 //
 // Everything in the private dir is the agent's to corrupt. It is read as data,
 // through a mirror.Dir, and git is never run on it from outside.
+//
+// # The exchange
+//
+// Refs are merged three ways. The ledger has the value on which both sides last
+// agreed, so the side that differs from it has moved the ref. What the agent may
+// not move is put back, and the commits that it had put there are pinned. The
+// rest goes one way: settings and hooks in, objects out, and the worktree's state
+// in when a hold begins and out while it lasts. Stamps of stat data skip each part
+// while nothing has changed.
+//
+// Sync is called from FUSE requests, as each of the agent's git commands starts
+// and changes refs. So nothing that holds a Guard's lock may touch the sandbox's
+// own .git file.
 package guard
 
 import (
@@ -50,6 +63,7 @@ type Guard struct {
 	Config
 	repo *gitwt.Repo
 
+	// mu guards the fields below, and is held for the whole of an exchange.
 	mu                     sync.Mutex
 	private, admin, common mirror.Dir
 	ledger                 ledger
@@ -58,6 +72,9 @@ type Guard struct {
 	// The stamps are those of the last time that each was dealt with.
 	sharedRefs, privateRefs, state gitwt.Stamp
 }
+
+// DoorDir is the directory in the private dir where wtfs looks for its socket.
+const DoorDir = "wtfs"
 
 // GitDir returns where the private git dir of a guard's home is.
 func GitDir(home string) string { return filepath.Join(home, "git") }
@@ -134,6 +151,23 @@ func (g *Guard) Publish() error {
 	return g.sync()
 }
 
+// Still publishes, and runs use before anything more can be published. It tells
+// use whether the agent's git was between two steps of a command.
+func (g *Guard) Still(use func(busy bool) error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return use(false)
+	}
+	before := g.stateStamp()
+	if err := g.sync(); err != nil {
+		return err
+	}
+	_, unlocked := g.private.Lstat("index.lock")
+	return use(unlocked == nil || g.stateStamp() != before)
+}
+
+// sync needs g.mu, as does every unexported method.
 func (g *Guard) sync() error {
 	if err := g.syncConfig(); err != nil {
 		return err
@@ -196,6 +230,3 @@ func (g *Guard) loadShallow() error {
 	}
 	return mirror.CopyFile(g.private, g.common, "shallow")
 }
-
-// DoorDir is the directory in the private dir where wtfs looks for its socket.
-const DoorDir = "wtfs"

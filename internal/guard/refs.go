@@ -18,7 +18,7 @@ const (
 
 // exchanged reports whether a ref exists on both sides.
 func exchanged(ref gitwt.Ref) bool {
-	return ref != "refs/stash" && !ref.Under("refs/wtfs/") && !gitwt.IsState(string(ref))
+	return ref != "refs/stash" && !ref.Under(gitwt.OwnRefs) && !gitwt.IsState(string(ref))
 }
 
 // An exchange is one three-way merge of the agent's refs and the repository's.

@@ -25,7 +25,7 @@ func stampTree(root string, files []string, trees ...string) gitwt.Stamp {
 			if err != nil || !e.IsDir() {
 				return nil //nolint:nilerr // what is absent has no stamp
 			}
-			if name == root+"/refs/wtfs" || e.Name() == "objects" && tree == "modules" {
+			if name+"/" == root+"/"+string(gitwt.OwnRefs) || e.Name() == "objects" && tree == "modules" {
 				return fs.SkipDir
 			}
 			names = append(names, name)

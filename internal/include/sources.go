@@ -3,19 +3,18 @@ package include
 import (
 	"bytes"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/manifest"
 	"github.com/wtfs-dev/wtfs/overlay"
 )
@@ -180,7 +179,7 @@ func (d *dater) compare(fd dirFD, e *manifest.Entry, now stamp) (same, lasting b
 	if e.Kind == manifest.Symlink {
 		now.settle()
 		target, err := fd.readlink(e.Name)
-		return err == nil && d.sameBytes(bytes.NewReader([]byte(target)), e), err == nil
+		return err == nil && d.sameBytes(strings.NewReader(target), e), err == nil
 	}
 	f, err := fd.open(e.Name)
 	if err != nil {
@@ -201,11 +200,7 @@ func (d *dater) sameBytes(r io.Reader, e *manifest.Entry) bool {
 	buf := buffers.Get().(*[2][64 << 10]byte)
 	defer buffers.Put(buf)
 	if e.Source == "" { // the file is its blob, so there is no need to unpack that
-		h := sha1.New()
-		if len(e.OID) == sha256.Size {
-			h = sha256.New()
-		}
-		h.Write(fmt.Appendf(nil, "blob %d\x00", e.Size))
+		h := gitwt.BlobHash(e)
 		_, err := io.CopyBuffer(h, r, buf[0][:])
 		return err == nil && string(h.Sum(nil)) == e.OID
 	}

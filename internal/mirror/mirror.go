@@ -14,10 +14,6 @@ import (
 	"syscall"
 )
 
-// small files are compared by content. Two versions of one can be written
-// within a tick of the clock, and have one size and time.
-const small = 16 << 10
-
 // A Dir is an open directory.
 type Dir struct {
 	*os.Root
@@ -36,8 +32,8 @@ func Open(name string) (Dir, error) {
 	return Dir{Root: root}, err
 }
 
-// OpenRegular opens a regular file. It does not wait, as it would on a fifo.
-func (d Dir) OpenRegular(name string) (*os.File, fs.FileInfo, error) {
+// openRegular opens a regular file. It does not wait, as it would on a fifo.
+func (d Dir) openRegular(name string) (*os.File, fs.FileInfo, error) {
 	f, err := d.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
@@ -54,7 +50,7 @@ func (d Dir) OpenRegular(name string) (*os.File, fs.FileInfo, error) {
 
 // Text returns the contents of a regular file, or "" if there is none.
 func (d Dir) Text(name string) (string, error) {
-	f, _, err := d.OpenRegular(name)
+	f, _, err := d.openRegular(name)
 	if Absent(err) {
 		return "", nil
 	}
@@ -137,105 +133,6 @@ func (d Dir) replace(name string, mode fs.FileMode, from io.Reader, like fs.File
 	}
 	if err != nil {
 		_ = d.Remove(temporary)
-	}
-	return err
-}
-
-// CopyFile makes name in to what it is in from: the same, or absent.
-func CopyFile(to, from Dir, name string) error {
-	f, info, err := from.OpenRegular(name)
-	if Absent(err) {
-		return removeIfPresent(to, name)
-	}
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if have, err := to.Lstat(name); err == nil && have.Size() == info.Size() && have.ModTime().Equal(info.ModTime()) {
-		if info.Size() > small {
-			return nil
-		}
-		ours, _ := to.Text(name)
-		if theirs, _ := from.Text(name); ours == theirs {
-			return nil
-		}
-	} else if err == nil && have.IsDir() {
-		if err := to.RemoveAll(name); err != nil {
-			return err
-		}
-	}
-	mode := fs.FileMode(0o444)
-	if info.Mode()&0o200 != 0 {
-		mode |= 0o222
-	}
-	if info.Mode()&0o100 != 0 {
-		mode |= 0o111
-	}
-	return to.replace(name, mode, f, info)
-}
-
-// CopyNew makes target a read-only copy of source, unless there is a target
-// already, or no source any longer.
-func CopyNew(to Dir, target string, from Dir, source string) error {
-	if _, err := to.Lstat(target); !Absent(err) {
-		return err
-	}
-	f, _, err := from.OpenRegular(source)
-	if Absent(err) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return to.replace(target, 0o444, f, nil)
-}
-
-func removeIfPresent(d Dir, name string) error {
-	if _, err := d.Lstat(name); Absent(err) {
-		return nil
-	}
-	return d.RemoveAll(name)
-}
-
-// Copy makes what lies below the directory name in to what it is in from, as
-// far as want selects. What it rejects stays as it is on both sides.
-func Copy(to, from Dir, name string, want func(name string) bool) error {
-	theirs, err := from.List(name)
-	if err != nil {
-		return err
-	}
-	present := map[string]bool{}
-	for _, e := range theirs {
-		child := path.Join(name, e.Name())
-		switch present[child] = true; {
-		case !want(child):
-		case e.IsDir():
-			if err = to.MakeDir(child); err == nil {
-				err = Copy(to, from, child, want)
-			}
-		default:
-			err = CopyFile(to, from, child)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return removeOthers(to, name, present, want)
-}
-
-func removeOthers(to Dir, name string, present map[string]bool, want func(string) bool) error {
-	ours, err := to.List(name)
-	for _, e := range ours {
-		child := path.Join(name, e.Name())
-		switch {
-		case err != nil || present[child] || !want(child):
-		case e.IsDir():
-			err = removeOthers(to, child, nil, want)
-			_ = to.Remove(child) // stays if something unselected is in it
-		default:
-			err = to.Remove(child)
-		}
 	}
 	return err
 }
