@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ func (s *sandbox) survey(set settings) (v survey, err error) {
 		return v, err
 	}
 	committed := make(chan []string, 1)
-	go func() { committed <- append(s.committedWork(set, v.head, &v.tip), s.hiddenWork(f)...) }()
+	go func() { committed <- s.committedWork(set, v.head, &v.tip) }()
 
 	status, err := s.statusAt(v.head.Commit, s.withFiles)
 	var work []string
@@ -50,6 +51,9 @@ func (s *sandbox) survey(set settings) (v survey, err error) {
 		work = append(work, "a "+operation+" in progress")
 	}
 	work = append(work, <-committed...)
+	if status.Overlooks {
+		work = append(work, s.hiddenWork(f)...)
+	}
 	v.status, v.statusKnown, v.work = status, err == nil, work
 	return v, nil
 }
@@ -118,40 +122,16 @@ func (s *sandbox) committedWork(set settings, head gitwt.Head, tip *gitwt.OID) (
 
 // unmerged counts the commits that lead to tips and that nobody else has.
 func (s *sandbox) unmerged(tips []gitwt.OID, trunk gitwt.OID) (int, error) {
-	repo := s.m.Repo
-	slices.Sort(tips)
-	tips = slices.DeleteFunc(slices.Compact(tips), func(id gitwt.OID) bool { return id == "" || id == trunk })
-	had := []string{"--not", "--remotes"}
-	if trunk != "" {
-		had = append(had, string(trunk))
+	r := s.record()
+	u, err := s.m.Repo.Unmerged(tips, trunk)
+	if err != nil {
+		return 0, err
 	}
-	count := func() (int, error) {
-		if len(tips) == 0 {
-			return 0, nil
-		}
-		var args []string
-		for _, id := range tips {
-			args = append(args, string(id))
-		}
-		return repo.CountCommits(append(args, had...)...)
-	}
-	if n, err := count(); n == 0 || err != nil {
-		return n, err
-	}
-	for _, id := range [...]gitwt.OID{s.stillMerged(trunk), s.stillOthers()} {
-		if id != "" {
-			had = append(had, string(id))
-		}
-	}
-	if n, err := count(); n == 0 || err != nil || trunk == "" {
-		return n, err
-	}
-	for _, id := range tips {
-		if absorbed, _ := repo.Absorbed(id, trunk); absorbed {
-			had = append(had, string(id))
-		}
-	}
-	return count()
+	err = errors.Join(
+		u.Discount(r.Merged, func() bool { return s.stillMerged(trunk) != "" }),
+		u.Discount(r.Base.Commit, s.baseIsOthers),
+		u.DiscountAbsorbed())
+	return u.Count, err
 }
 
 // stillMerged returns the tip that was last merged, if the trunk still has what came of it.
@@ -165,18 +145,15 @@ func (s *sandbox) stillMerged(trunk gitwt.OID) gitwt.OID {
 	return ""
 }
 
-// stillOthers returns the base if the user has it apart from any sandbox: then
+// baseIsOthers reports whether the user has the base apart from any sandbox: then
 // it is where the sandbox started, not its work.
-func (s *sandbox) stillOthers() gitwt.OID {
-	base := s.record().Base.Commit
-	args := []string{string(base), "--ignore-missing", "--not", "HEAD", "--tags"}
+func (s *sandbox) baseIsOthers() bool {
+	args := []string{string(s.record().Base.Commit), "--ignore-missing", "--not", "HEAD", "--tags"}
 	for _, other := range s.m.inPhase(creating, mounted, parked, removing) {
 		args = append(args, "--exclude="+other.record().Branch.Branch())
 	}
-	if n, err := s.m.Repo.CountCommits(append(args, "--branches")...); n == 0 && err == nil {
-		return base
-	}
-	return ""
+	n, err := s.m.Repo.CountCommits(append(args, "--branches")...)
+	return n == 0 && err == nil
 }
 
 func joinWork(work []string) string {
