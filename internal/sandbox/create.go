@@ -28,7 +28,7 @@ func (m *Manager) New(call *api.Call, req api.NewRequest) (api.Sandbox, error) {
 	if req.ForAgent {
 		create = m.createForAgent
 	}
-	s, err := create(call, req)
+	s, err := create(call, req, m.settings)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -36,9 +36,9 @@ func (m *Manager) New(call *api.Call, req api.NewRequest) (api.Sandbox, error) {
 	return s.describe(), nil
 }
 
-func (m *Manager) createForAgent(call *api.Call, req api.NewRequest) (*sandbox, error) {
+func (m *Manager) createForAgent(call *api.Call, req api.NewRequest, read readSettings) (*sandbox, error) {
 	agent, _ := proc.Agent(call.PID) // run from a shell alone, it is nobody's
-	s, err := m.claimOrCreate(call, req)
+	s, err := m.claimOrCreate(call, req, read)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +54,11 @@ func (m *Manager) createForAgent(call *api.Call, req api.NewRequest) (*sandbox, 
 const maxRaces = 10
 
 // claimOrCreate returns a mounted sandbox with its op locked.
-func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest) (*sandbox, error) {
+func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest, read readSettings) (*sandbox, error) {
 	for race := 1; ; race++ {
 		s, err := m.claim(call, req.Name)
 		if errors.Is(err, errNoSandbox) {
-			if s, err = m.create(call, req); errors.As(err, new(nameTakenError)) && race < maxRaces {
+			if s, err = m.create(call, req, read); errors.As(err, new(nameTakenError)) && race < maxRaces {
 				continue // somebody else got there first
 			}
 		}
@@ -74,11 +74,11 @@ func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest) (*sandbox, e
 }
 
 // create returns the new sandbox with its op locked. If it fails, it leaves nothing.
-func (m *Manager) create(call *api.Call, req api.NewRequest) (*sandbox, error) {
+func (m *Manager) create(call *api.Call, req api.NewRequest, read readSettings) (*sandbox, error) {
 	if err := errors.Join(CheckName(req.Name), m.checkRoom()); err != nil {
 		return nil, err
 	}
-	o, err := m.originOf(call, req)
+	o, err := m.originOf(call, req, read)
 	if err != nil {
 		return nil, err
 	}

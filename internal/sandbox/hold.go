@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/wtfs-dev/wtfs/fs"
@@ -23,7 +24,8 @@ func (m *Manager) Hold(call *api.Call, req api.HoldRequest) (api.Held, error) {
 	if req.InPlace && m.Repo.Checkout == "" {
 		return api.Held{}, errors.New("--in-place needs a main checkout, and this repository has none; leave the flag out")
 	}
-	s, err := m.claimOrCreate(call, api.NewRequest{Name: req.Name, Temporary: true})
+	settings := sync.OnceValues(m.settings) // each reading starts a git
+	s, err := m.claimOrCreate(call, api.NewRequest{Name: req.Name, Temporary: true}, settings)
 	if err != nil {
 		return api.Held{}, err
 	}
@@ -33,7 +35,7 @@ func (m *Manager) Hold(call *api.Call, req api.HoldRequest) (api.Held, error) {
 	case h == nil && call.Confined != 0:
 		err = api.Refused.Errorf("an agent under 'wtfs run' cannot start another; ask its user to")
 	case h == nil:
-		err = s.holdForRun(holder, req.InPlace)
+		err = s.holdForRun(holder, req.InPlace, settings)
 	case slices.Contains(h.Holders, holder): // asked again after a change of server
 	case h.Kind == fs.Container:
 		err = s.heldError()
@@ -51,8 +53,8 @@ func (m *Manager) Hold(call *api.Call, req api.HoldRequest) (api.Held, error) {
 	return api.Held{Plan: s.plan(req.InPlace)}, nil
 }
 
-func (s *sandbox) holdForRun(holder proc.ID, inPlace bool) error {
-	set, err := s.m.settings()
+func (s *sandbox) holdForRun(holder proc.ID, inPlace bool, read readSettings) error {
+	set, err := read()
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type origin struct {
 	trunk    gitwt.Ref
 }
 
-func (m *Manager) originOf(call *api.Call, req api.NewRequest) (o origin, err error) {
+func (m *Manager) originOf(call *api.Call, req api.NewRequest, read readSettings) (o origin, err error) {
 	if _, inside := m.Repo.SandboxID(call.GitDir); (inside || call.GitDir == "") && !req.ForAgent {
 		return o, api.Refused.Errorf("sandboxes do not nest; run this from the main checkout, or copy this sandbox with 'wtfs fork'")
 	}
@@ -32,7 +32,7 @@ func (m *Manager) originOf(call *api.Call, req api.NewRequest) (o origin, err er
 	var g errgroup.Group
 	g.Go(func() error { return m.Repo.ReadSettings(&o.checkout) })
 	g.Go(func() (err error) {
-		o.settings, err = m.settings()
+		o.settings, err = read()
 		return err
 	})
 	g.Go(func() (err error) {

@@ -67,10 +67,10 @@ func (s *sandbox) dir(elements ...string) string {
 	return s.m.Repo.Path(api.StateDir, "sandboxes", s.key(), filepath.Join(elements...))
 }
 
-const (
-	allPins gitwt.Ref = "refs/wtfs/"
-	basePin           = "base"
-)
+const allPins gitwt.Ref = "refs/wtfs/"
+
+// basePin, among a sandbox's pins, keeps the commit that its files come from.
+const basePin = "base"
 
 // pins is the prefix of the refs that keep the sandbox's objects from gc.
 func (s *sandbox) pins() gitwt.Ref { return allPins + gitwt.Ref(s.key()+"/") }

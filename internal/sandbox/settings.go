@@ -25,6 +25,9 @@ type settings struct {
 	allowOther, confine bool
 }
 
+// readSettings is Manager.settings, or one that remembers its answer.
+type readSettings func() (settings, error)
+
 func (m *Manager) settings() (s settings, err error) {
 	if s.git, err = m.Repo.Config(); err != nil {
 		return s, err

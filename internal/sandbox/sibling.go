@@ -49,7 +49,7 @@ func (m *Manager) claimOrCreateSibling(call *api.Call, parent *sandbox, name str
 	// Nothing is taken from the agent's own git dir but what it has published.
 	trusted := *call
 	trusted.GitDir, trusted.Top = parent.worktree().Admin, parent.record().Path
-	return m.create(&trusted, api.NewRequest{Name: name, Temporary: true, ForAgent: true})
+	return m.create(&trusted, api.NewRequest{Name: name, Temporary: true, ForAgent: true}, m.settings)
 }
 
 func (s *sandbox) holdFor(parent *sandbox, agent proc.ID) error {
