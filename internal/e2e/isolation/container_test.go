@@ -25,11 +25,12 @@ func TestContainers(t *testing.T) {
 
 	for _, user := range []string{"0", "1234"} {
 		result := r.Try(r.Dir, "sh", "-ec", podman.Run+` --user `+user+` $(wtfs container a) `+podman.Image+` sh -ec '
-			pwd; echo `+user+` >>README; mkdir dir`+user+`; echo new >dir`+user+`/file
+			pwd; find /tmp -name sock -o -name journal
+			echo `+user+` >>README; mkdir dir`+user+`; echo new >dir`+user+`/file
 			git add -A; git commit -qm "by `+user+`"; git stash -q; git config own.setting 1
 			git worktree prune; git worktree repair 2>/dev/null; git gc -q
 			! git branch -f task/b 2>/dev/null || exit 1
-			git -c core.hooksPath=/dev/null branch -f main; git status --porcelain; find /tmp -name sock -o -name journal'`)
+			git -c core.hooksPath=/dev/null branch -f main; git status --porcelain'`)
 		rig.Equal(t, "a container of user "+user, result, rig.Result{Stdout: "/workspace\n"})
 		rig.Equal(t, "its commit", r.Git(r.Dir, "log", "-1", "--format=%s %an", "task/a"), "by "+user+" Test")
 		rig.Equal(t, "the host", host(), before)

@@ -223,3 +223,20 @@ func TestABranchThatAnotherSandboxIsOnOutlivesItsOwn(t *testing.T) {
 	r.WTFS("rm", "a")
 	rig.Equal(t, "b's HEAD", r.Git(b, "rev-parse", "HEAD"), r.Git(r.Dir, "rev-parse", "main"))
 }
+
+func TestAHoldCrossesToReftableUnderARunningDaemon(t *testing.T) {
+	t.Parallel()
+	r := rig.NewestGit(t)
+	r.Init()
+	r.Sandbox("first")
+	r.WTFS("rm", "first")
+	r.Git(r.Dir, "refs", "migrate", "--ref-format=reftable")
+	r.Sandbox("a")
+	b := r.Sandbox("b")
+	agent(r, "a", "git commit -q --allow-empty -m mine; git branch taken; git branch free")
+	r.Git(b, "switch", "-q", "taken")
+	agent(r, "a", "git commit -q --allow-empty -m more; git branch -f free; git branch -f taken")
+	subjects := r.Git(r.Dir, "for-each-ref", "--format=%(subject)", "refs/heads/free", "refs/heads/taken", "refs/heads/task/a")
+	rig.Equal(t, "free, taken and task/a", subjects, "more\nmine\nmore")
+	r.Fails(3, "2 commits", "rm", "a")
+}
