@@ -70,13 +70,21 @@ func removedTable(list []api.Sandbox) []string {
 	return table(rows)
 }
 
-// remarks has a line for each set of files that the same sandboxes have changed.
+// remarks is what goes below the table.
 func remarks(list []api.Sandbox) (lines []string) {
 	for _, s := range list {
 		if s.Error != "" {
 			lines = append(lines, s.Name+": "+s.Error)
 		}
 	}
+	if lines = append(lines, overlaps(list)...); len(lines) == 0 {
+		return nil
+	}
+	return append([]string{""}, lines...)
+}
+
+// overlaps has a line for each set of files that the same sandboxes have changed.
+func overlaps(list []api.Sandbox) (lines []string) {
 	var paths []string
 	changedBy := map[string][]string{}
 	for _, s := range list {
@@ -106,8 +114,5 @@ func remarks(list []api.Sandbox) (lines []string) {
 		}
 		lines = append(lines, "overlap: "+group+" have changed "+strings.Join(shown, ", "))
 	}
-	if len(lines) > 0 {
-		return append([]string{""}, lines...)
-	}
-	return nil
+	return lines
 }

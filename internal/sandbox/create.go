@@ -55,10 +55,10 @@ const maxRaces = 10
 
 // claimOrCreate returns a mounted sandbox with its op locked.
 func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest, read readSettings) (*sandbox, error) {
-	for race := 1; ; race++ {
+	for range maxRaces {
 		s, err := m.claim(call, req.Name)
 		if errors.Is(err, errNoSandbox) {
-			if s, err = m.create(call, req, read); errors.As(err, new(nameTakenError)) && race < maxRaces {
+			if s, err = m.create(call, req, read); errors.As(err, new(nameTakenError)) {
 				continue // somebody else got there first
 			}
 		}
@@ -71,6 +71,7 @@ func (m *Manager) claimOrCreate(call *api.Call, req api.NewRequest, read readSet
 		}
 		return s, nil
 	}
+	return nil, fmt.Errorf("sandbox %q is partly removed; 'wtfs daemon restart' tries to finish that, and logs what is in the way", req.Name)
 }
 
 // create returns the new sandbox with its op locked. If it fails, it leaves nothing.

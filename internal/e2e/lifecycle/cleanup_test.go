@@ -292,3 +292,22 @@ func TestOnlyCommandsThatHaveForceSuggestIt(t *testing.T) {
 		r.Fails(3, "is working in it; end that, or pass --force\n", args...)
 	}
 }
+
+func TestARunDoesNotWaitForEverForARemovalThatIsStuck(t *testing.T) {
+	r := gated(t, "true")
+	r.Sandbox("a")
+	admin, lock := r.Sh(r.Dir, "echo $PWD/.git/worktrees/*"), r.Dir+"/.git/refs/heads/task/a.lock"
+	r.Git(r.Dir, "config", "core.filesRefLockTimeout", "60000")
+	rig.Write(t, lock, "")
+	rm := r.Start(r.Dir, "wtfs", "rm", "a")
+	rig.Eventually(t, "the removal to reach the branch", func() bool { return !rig.Exists(admin) })
+	r.KillDaemon()
+	rm.Wait()
+	r.Git(r.Dir, "config", "--unset", "core.filesRefLockTimeout")
+
+	r.Fails(1, "partly removed", "run", "a", "--", "true")
+	rig.Must(t, os.Remove(lock))
+	rig.Eventually(t, "a restart to finish the removal", func() bool { // the first git may yet have the lock
+		return strings.Contains(r.Sh(r.Dir, "wtfs daemon restart; wtfs list --removed"), "task/a")
+	})
+}
