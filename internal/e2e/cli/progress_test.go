@@ -13,16 +13,18 @@ import (
 
 const erase = "\r\x1b[K"
 
-// stallable puts a git on PATH that waits while $HOME/stall exists, if its
+// stallable puts a git and a cp on PATH that wait while $HOME/stall exists, if their
 // arguments match the pattern in that file.
 func stallable(r *rig.Repo) (stall func(pattern string), resume func()) {
-	file, git := r.Base+"/home/stall", r.Sh(r.Base, "command -v git")
-	rig.Write(r.T, r.Base+"/bin/git", `#!/bin/sh
+	file := r.Base + "/home/stall"
+	for _, program := range []string{"git", "cp"} {
+		rig.Write(r.T, r.Base+"/bin/"+program, `#!/bin/sh
 if read -r pattern 2>/dev/null <`+file+`; then
 	case "$*" in $pattern) while [ -e `+file+` ]; do sleep 0.02; done; esac
 fi
-exec `+git+` "$@"`)
-	rig.Must(r.T, os.Chmod(r.Base+"/bin/git", 0o755))
+exec `+r.Sh(r.Base, "command -v "+program)+` "$@"`)
+		rig.Must(r.T, os.Chmod(r.Base+"/bin/"+program, 0o755))
+	}
 	r.Setenv("PATH", r.Base+"/bin:"+r.Sh(r.Base, "echo $PATH"))
 	resume = func() { rig.Must(r.T, os.RemoveAll(file)) }
 	r.T.Cleanup(resume)
@@ -58,7 +60,7 @@ func onTerminal(r *rig.Repo, script, want string, seen func()) string {
 func TestLongWorkShowsProgressOnATerminal(t *testing.T) {
 	t.Parallel()
 	const changed = "echo x >$(wtfs new a --temp)/README"
-	for _, c := range []struct{ before, command, slowGit, want string }{
+	for _, c := range []struct{ before, command, slow, want string }{
 		{"git config wtfs.setup 'git version'", "new a", "version", "running wtfs.setup"},
 		{"", "new a", "*cat-file*", "reading the tree of"},
 		{"echo x >a.o; echo a.o >.worktreeinclude", "new a", "*ls-files*", "copying what .worktreeinclude names"},
@@ -66,14 +68,14 @@ func TestLongWorkShowsProgressOnATerminal(t *testing.T) {
 		{changed, "list", "* status *", "looking for changes, 0 of 1 sandboxes done"},
 		{changed + "; git config wtfs.cleanupPeriodDays 0", "prune", "* status *", `looking at sandbox "a", 1 of 1`},
 		{changed, "fsck", "*for-each-ref*", `checking sandbox "a", 1 of 1`},
-		{changed, "eject", "*for-each-ref*", `sandbox "a", 1 of 1`},
+		{changed, "eject", "*.ejecting-*", `ejecting sandbox "a", 1 of 1`},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t)
 			stall, resume := stallable(r)
 			r.Sh(r.Dir, c.before)
-			stall(c.slowGit)
+			stall(c.slow)
 			screen := onTerminal(r, "wtfs "+c.command, c.want, resume)
 			if left := screen[strings.LastIndex(screen, "\x1b[K")-1:]; !strings.HasPrefix(left, erase) {
 				t.Errorf("the meter was not erased: %q", screen)
