@@ -33,14 +33,14 @@ func (r *Repo) IsAncestor(a, b OID) (bool, error) {
 	return r.Test("merge-base", "--is-ancestor", string(a), string(b))
 }
 
-// maxLandings is how many of the trunk's commits Absorbed tries.
+// maxLandings is how many of the trunk's commits absorbed tries.
 const maxLandings = 40
 
-// Absorbed reports whether the changes on tip have reached trunk as other
+// absorbed reports whether the changes on tip have reached trunk as other
 // commits, by a squash or a rebase: whether merging tip into trunk, or into one
 // of its commits that touch the same files, would change nothing. Unlike a
 // comparison of patch ids, that sees white space.
-func (r *Repo) Absorbed(tip, trunk OID) (bool, error) {
+func (r *Repo) absorbed(tip, trunk OID) (bool, error) {
 	paths, err := r.ChangedPaths(trunk, tip)
 	if err != nil || len(paths) == 0 { // commits that cancel out are still somebody's work
 		return false, nil //nolint:nilerr // no common history, so nothing has landed
@@ -135,7 +135,7 @@ func (u *Unmerged) DiscountAbsorbed() error {
 	}
 	for _, tip := range u.tips {
 		err := u.Discount(tip, func() bool {
-			absorbed, _ := u.repo.Absorbed(tip, u.trunk) // in doubt, it is work
+			absorbed, _ := u.repo.absorbed(tip, u.trunk) // in doubt, it is work
 			return absorbed
 		})
 		if err != nil {
