@@ -37,7 +37,7 @@ func (m *Manager) mendGit() {
 
 // checkedRefs returns the pins, and the branches of the sandboxes.
 func (m *Manager) checkedRefs() (gitwt.Refs, error) {
-	patterns := []gitwt.Ref{allPins}
+	patterns := []gitwt.Ref{gitwt.OwnRefs}
 	for _, s := range m.inPhase(mounted, parked) {
 		patterns = append(patterns, s.record().Branch)
 	}
@@ -104,14 +104,14 @@ func (c *check) checkpoints(s *sandbox, refs gitwt.Refs) {
 // the journal may never have heard of. They hold nothing, and make git's gc fail.
 func (c *check) unfinishedRefs() {
 	repo := c.m.Repo
-	empty := slices.Concat(repo.EmptyRefs(allPins), repo.EmptyRefs(gitwt.BranchRef("")))
+	empty := slices.Concat(repo.EmptyRefs(gitwt.OwnRefs), repo.EmptyRefs(gitwt.BranchRef("")))
 	if len(empty) == 0 {
 		return
 	}
 	set, err := c.m.settings()
 	live := c.m.inPhase(mounted, parked)
 	for _, ref := range empty {
-		ours := ref.Under(allPins) || err == nil && ref.Under(gitwt.BranchRef(set.branchPrefix))
+		ours := ref.Under(gitwt.OwnRefs) || err == nil && ref.Under(gitwt.BranchRef(set.branchPrefix))
 		if ours && !slices.ContainsFunc(live, func(s *sandbox) bool { return ref == s.record().Branch || ref.Under(s.pins()) }) {
 			c.note("", "the ref "+string(ref)+" is empty", func() error { return repo.ReplaceRef(ref, "") })
 		}

@@ -173,7 +173,7 @@ func (m *Manager) leaveRepository() error {
 	if len(m.sandboxes()) > 0 {
 		return api.Refused.Errorf("a sandbox was made meanwhile; run 'wtfs eject' again")
 	}
-	refs, _, err := m.Repo.Refs(allPins)
+	refs, _, err := m.Repo.Refs(gitwt.OwnRefs)
 	if err != nil {
 		return err
 	}

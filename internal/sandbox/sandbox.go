@@ -67,13 +67,11 @@ func (s *sandbox) dir(elements ...string) string {
 	return s.m.Repo.Path(api.StateDir, "sandboxes", s.key(), filepath.Join(elements...))
 }
 
-const allPins gitwt.Ref = "refs/wtfs/"
-
 // basePin, among a sandbox's pins, keeps the commit that its files come from.
 const basePin = "base"
 
 // pins is the prefix of the refs that keep the sandbox's objects from gc.
-func (s *sandbox) pins() gitwt.Ref { return allPins + gitwt.Ref(s.key()+"/") }
+func (s *sandbox) pins() gitwt.Ref { return gitwt.OwnRefs + gitwt.Ref(s.key()+"/") }
 
 func (s *sandbox) worktree() gitwt.Worktree { return s.m.Repo.Worktree(s.key(), s.record().Path) }
 

@@ -30,9 +30,9 @@ func (c *check) strays(refs gitwt.Refs) {
 
 // idsOutsideJournal returns the ids that name admin dirs, pins and sandboxes' directories.
 func idsOutsideJournal(repo *gitwt.Repo) (ids []uint64) {
-	names, _ := repo.RefNames(allPins) // a git that fails has been reported already
+	names, _ := repo.RefNames(gitwt.OwnRefs) // a git that fails has been reported already
 	for i, name := range names {
-		names[i], _, _ = strings.Cut(strings.TrimPrefix(name, string(allPins)), "/")
+		names[i], _, _ = strings.Cut(strings.TrimPrefix(name, string(gitwt.OwnRefs)), "/")
 	}
 	admins, _ := os.ReadDir(repo.Path("worktrees")) // there may be none
 	for _, e := range admins {
