@@ -24,10 +24,10 @@ var ErrDamaged = errors.New("the journal is damaged")
 
 // Badger makes the best of what it finds, and says nothing: it cuts a log at the
 // first bad entry, carries on with the next log, and deletes the tables that its
-// manifest lacks. So the files are inspected before it sees them. Commits are
-// numbered without gaps, which makes any loss show.
+// manifest lacks. So the files are inspected before it sees them. Transactions
+// are numbered without gaps, which makes any loss show.
 type inspection struct {
-	reach    uint64         // every commit up to this one is there
+	reach    uint64         // every transaction up to this one is there
 	sound    map[string]int // how many bytes of each log lead up to reach
 	unlisted []string       // the tables that were never finished, or have been replaced
 }
@@ -43,11 +43,11 @@ func inspect(dir string, thorough bool) (found inspection, err error) {
 	}
 	found.sound = map[string]int{}
 	for _, name := range logs {
-		commits, err := readLog(name)
-		if err != nil || commits.first > found.reach+1 {
+		logged, err := readLog(name)
+		if err != nil || logged.first > found.reach+1 {
 			return found, err
 		}
-		found.reach, found.sound[name] = max(found.reach, commits.last), commits.end
+		found.reach, found.sound[name] = max(found.reach, logged.last), logged.end
 	}
 	return found, nil
 }
@@ -67,7 +67,7 @@ func readLog(name string) (logRange, error) {
 // checkAgainstMark tells damage from the loss of an unsynced tail.
 func (found inspection) checkAgainstMark(dir string) error {
 	if synced := readMark(dir); found.reach < synced {
-		return fmt.Errorf("%w: it has %d of the %d commits that were on the disk", ErrDamaged, found.reach, synced)
+		return fmt.Errorf("%w: it has %d of the %d transactions that were on the disk", ErrDamaged, found.reach, synced)
 	}
 	return nil
 }
@@ -163,13 +163,13 @@ func inspectTable(name string, thorough bool) (newest uint64, err error) {
 // The layout of a log, from Badger's memtable.go and structs.go.
 const (
 	logHeaderSize = 20
-	bitFinTxn     = 1 << 7 // marks a commit's last entry, whose value is its number
+	bitFinTxn     = 1 << 7 // marks a transaction's last entry, whose value is its number
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A logRange is the commits that Badger would replay from a log. It is zero if
-// there are none.
+// A logRange is the transactions that Badger would replay from a log. It is zero
+// if there are none.
 type logRange struct {
 	first, last uint64
 	end         int // the offset after the last

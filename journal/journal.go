@@ -2,11 +2,12 @@
 // layers, node by node and name by name, and small tables of everything else.
 // It is the only package that knows Badger.
 //
-// A commit that has returned survives the death of the process, because
-// Badger's write-ahead log is a shared mapping. It survives a power cut only
-// after Sync, which also runs by itself a few seconds after a commit. Commits
-// are atomic, and a power cut keeps a prefix of them. A journal that has lost
-// more than that is damaged, and does not open until it has been salvaged.
+// Commits gather in the intake, and go to Badger many to a transaction. One that
+// has returned survives the death of the process, because the logs of both are
+// shared mappings. It survives a power cut only after Sync, which also runs by
+// itself a few seconds after a commit. Commits are atomic, and a power cut keeps
+// a prefix of them. A journal that has lost more than that is damaged, and does
+// not open until it has been salvaged.
 //
 // The journal does not order concurrent commits to one key, nor isolate a read
 // from a commit in progress; callers that share a key share a lock.
@@ -44,8 +45,12 @@ type Journal struct {
 	dir   *os.File // locked
 	space *space
 
-	commitMu sync.Mutex    // numbers the commits in the order of the log
-	version  atomic.Uint64 // of the newest commit
+	// The locks are taken in this order: idMu, syncMu, mu.
+	mu      sync.Mutex // puts the commits in order
+	intake  *intake
+	version atomic.Uint64 // of Badger's newest transaction
+
+	compacting sync.Mutex // held by a compaction, and for good by Close
 
 	syncDue atomic.Bool
 	syncMu  sync.Mutex
@@ -109,7 +114,13 @@ func (j *Journal) open() (err error) {
 		return errors.Join(fmt.Errorf("open the journal: %w", err), j.mark.Close())
 	}
 	j.version.Store(j.db.MaxVersion())
-	j.db.SetDiscardTs(j.version.Load())
+	var stamp []byte
+	if _, err = j.getStored(stampKey, func(value []byte) error { stamp = slices.Clone(value); return nil }); err == nil {
+		j.intake, err = openIntake(dir, stamp)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("open the journal: %w", err), j.db.Close(), j.mark.Close())
+	}
 	j.space.restoreReserve()
 	j.syncLater()
 	return j.loadIDs()
@@ -160,12 +171,11 @@ func badgerOptions(dir string) badger.Options {
 		WithNumMemtables(3).
 		WithValueThreshold(maxValue + 1).
 		WithValueLogFileSize(16 << 20).
-		WithBaseTableSize(1 << 20).
-		WithBaseLevelSize(4 << 20).
-		WithNumLevelZeroTables(2).
-		// Each start adds a table, and compaction begins up to a second later.
-		WithNumLevelZeroTablesStall(64).
-		WithNumCompactors(2).
+		// Two levels, and no writer ever waits for compactIfDue.
+		WithBaseLevelSize(math.MaxInt64).
+		WithNumLevelZeroTables(1).
+		WithNumLevelZeroTablesStall(math.MaxInt).
+		WithNumCompactors(0).
 		WithBypassLockGuard(true).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
@@ -179,53 +189,12 @@ func (j *Journal) Close() error {
 	defer j.syncMu.Unlock()
 	mark := j.mark
 	j.mark = nil
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.compacting.Lock()
+	err = errors.Join(err, j.intake.close())
 	if j.space.admitShrink() != nil {
 		return errors.Join(err, mark.Close()) // Badger has no room to flush; it goes with the process
 	}
 	return errors.Join(err, j.db.Close(), mark.Close(), j.dir.Close())
-}
-
-// get passes the value of key to use, and reports whether there is one.
-func (j *Journal) get(key []byte, use func(value []byte) error) (bool, error) {
-	txn := j.db.NewTransactionAt(math.MaxUint64, false)
-	defer txn.Discard()
-	item, err := txn.Get(key)
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return false, nil
-	}
-	if err != nil {
-		return false, fmt.Errorf("read journal: %w", err)
-	}
-	return true, item.Value(use)
-}
-
-// scan visits the keys under prefix in order, with the prefix cut off. The
-// slices are valid only during the call.
-func (j *Journal) scan(prefix []byte, visit func(key, value []byte) error) error {
-	txn := j.db.NewTransactionAt(math.MaxUint64, false)
-	defer txn.Discard()
-	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
-	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
-		item := it.Item()
-		err := item.Value(func(value []byte) error { return visit(item.Key()[len(prefix):], value) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// deleteAll removes the keys under prefix, in as many commits as it takes.
-// Badger's DropPrefix would make unrelated commits fail while it ran.
-func (j *Journal) deleteAll(prefix []byte) error {
-	var b Batch
-	err := j.scan(prefix, func(key, _ []byte) error {
-		b.delete(append(prefix[:len(prefix):len(prefix)], key...))
-		return j.CommitIfFull(&b)
-	})
-	if err != nil {
-		return err
-	}
-	return j.Commit(&b)
 }

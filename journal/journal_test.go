@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/dgraph-io/badger/v4"
 )
 
 func must(t testing.TB, err error) {
@@ -35,6 +37,18 @@ func commit(t testing.TB, j *Journal, first, last NodeID) {
 	}
 }
 
+// transact is commit, with a Badger transaction for each.
+func transact(t testing.TB, j *Journal, first, last NodeID) {
+	t.Helper()
+	for id := first; id <= last; id++ {
+		commit(t, j, id, id)
+		j.mu.Lock()
+		err := j.drainIntake()
+		j.mu.Unlock()
+		must(t, err)
+	}
+}
+
 // count returns how many nodes a journal has, which must be the first so many.
 func count(t testing.TB, dir string) (n NodeID) {
 	t.Helper()
@@ -52,6 +66,12 @@ func count(t testing.TB, dir string) (n NodeID) {
 // killed returns a copy of an open journal's files, as a kill would leave them.
 func killed(t testing.TB, j *Journal) string {
 	t.Helper()
+	// Unlike a kill, a copy needs the files to keep still.
+	j.compacting.Lock()
+	defer j.compacting.Unlock()
+	for logs, _ := files(j.dir.Name(), ".mem"); len(logs) > 1; logs, _ = files(j.dir.Name(), ".mem") {
+		time.Sleep(time.Millisecond)
+	}
 	to := filepath.Join(t.TempDir(), "journal")
 	must(t, os.CopyFS(to, os.DirFS(j.dir.Name())))
 	mark, err := os.ReadFile(markFile(j.dir.Name()))
@@ -63,14 +83,14 @@ func killed(t testing.TB, j *Journal) string {
 func sample(t *testing.T, synced NodeID) string {
 	dir := filepath.Join(t.TempDir(), "journal")
 	j := open(t, dir)
-	commit(t, j, 1, 100)
+	transact(t, j, 1, 100)
 	must(t, j.Close())
 	j = open(t, dir)
 	defer func() { must(t, j.Close()) }()
 	j.syncDue.Store(true)
-	commit(t, j, 101, synced)
+	transact(t, j, 101, synced)
 	must(t, j.Sync())
-	commit(t, j, synced+1, 200)
+	transact(t, j, synced+1, 200)
 	return killed(t, j)
 }
 
@@ -157,7 +177,7 @@ func TestALogThatFollowsAGapIsDropped(t *testing.T) {
 		t.Fatalf("got %d nodes, want 200", n)
 	}
 	j := open(t, dir)
-	commit(t, j, 201, 300)
+	transact(t, j, 201, 300)
 	newer := only(t, killed(t, j), ".mem")
 	must(t, j.Close())
 
@@ -169,6 +189,33 @@ func TestALogThatFollowsAGapIsDropped(t *testing.T) {
 	}
 }
 
+// settledTables returns the tables after any compaction that is due.
+func settledTables(j *Journal) []badger.TableInfo {
+	j.compactIfDue()
+	j.compacting.Lock()
+	defer j.compacting.Unlock()
+	return j.db.Tables()
+}
+
+func TestRestartsDoNotPileUpTables(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "journal")
+	j := open(t, dir)
+	commit(t, j, 1, 5000)
+	const last = 5000 + 2*maxNewTables
+	for id := NodeID(5001); id <= last; id++ {
+		must(t, j.Close())
+		j = open(t, dir)
+		transact(t, j, id, id)
+	}
+	must(t, j.Close())
+	if tables, _ := files(dir, ".sst"); len(tables) > maxNewTables+1 {
+		t.Errorf("got %d tables, want at most %d", len(tables), maxNewTables+1)
+	}
+	if n := count(t, dir); n != last {
+		t.Errorf("got %d nodes, want %d", n, last)
+	}
+}
+
 func TestDeletingEverythingIsNoDamage(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "journal")
 	for range 2 {
@@ -177,10 +224,8 @@ func TestDeletingEverythingIsNoDamage(t *testing.T) {
 		must(t, errors.Join(j.DeleteLayer(1), j.Close()))
 	}
 	j := open(t, dir)
-	must(t, errors.Join(j.db.Flatten(1), j.Close()))
-	j = open(t, dir)
-	for len(j.db.Tables()) > 1 { // until compaction has dropped the tombstones
-		time.Sleep(10 * time.Millisecond)
+	if tables := settledTables(j); len(tables) != 1 || tables[0].KeyCount != 1 {
+		t.Errorf("got the tables %+v, want one with only the stamp", tables)
 	}
 	must(t, j.Close())
 	_, err := Verify(dir)
@@ -251,7 +296,7 @@ func FuzzDecodeEntry(f *testing.F) {
 
 func FuzzParseLog(f *testing.F) {
 	j := open(f, filepath.Join(f.TempDir(), "journal"))
-	commit(f, j, 1, 3)
+	transact(f, j, 1, 3)
 	log, err := os.ReadFile(only(f, j.dir.Name(), ".mem"))
 	must(f, errors.Join(err, j.Close()))
 	log = log[:1024]

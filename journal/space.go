@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,9 +24,17 @@ const (
 	spaceMinimum = 256 << 10            // below this nothing is written at all
 )
 
+// A disk that had spaceAmple free is not asked again for ampleTime: statfs takes
+// locks that every CPU shares. Badger's own writes never go by such a reading.
+const (
+	spaceAmple = 1 << 30
+	ampleTime  = time.Millisecond
+)
+
 type space struct {
 	dir      *os.File
 	reserve  string
+	ampleAt  atomic.Pointer[time.Time]
 	released atomic.Bool
 	mu       sync.Mutex // held while the reserve shrinks
 }
@@ -41,7 +50,17 @@ func (s *space) free() (int64, error) {
 	if err := unix.Fstatfs(int(s.dir.Fd()), &st); err != nil {
 		return 0, os.NewSyscallError("statfs", err)
 	}
-	return int64(st.Bavail) * st.Bsize, nil
+	free := int64(st.Bavail) * st.Bsize
+	if free >= spaceAmple {
+		s.ampleAt.Store(new(time.Now()))
+	}
+	return free, nil
+}
+
+// surelyFits reports whether a fresh reading leaves no doubt about n more bytes.
+func (s *space) surelyFits(n int64) bool {
+	at := s.ampleAt.Load()
+	return at != nil && n < spaceAmple/16 && time.Since(*at) < ampleTime
 }
 
 // admitShrink makes room for the journal's own writes on a full disk.
@@ -96,6 +115,9 @@ func (s *space) restoreReserve() {
 
 // Room returns ENOSPC unless n more bytes fit on the journal's disk.
 func (j *Journal) Room(n int64) error {
+	if j.space.surelyFits(n) {
+		return nil
+	}
 	free, err := j.space.free()
 	if err != nil {
 		return err

@@ -22,7 +22,13 @@ import (
 // This one flushes every log, oldest first, through the file rather than the
 // mapping: the page cache is the same.
 func (j *Journal) Sync() error {
+	j.mu.Lock()
+	err := j.drainIntake()
 	wanted := j.version.Load()
+	j.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("sync journal: %w", err)
+	}
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
 	if j.synced >= wanted {
@@ -53,10 +59,11 @@ func (j *Journal) syncLater() {
 		if err := j.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
 			log.Print(err)
 		}
+		j.compactIfDue() // the last table may have been written since the last commit
 	})
 }
 
-// markFile has the number of a commit that is known to be durable. It lies
+// markFile has the number of a transaction that is known to be durable. It lies
 // outside the journal's directory, so that it outlasts the loss of that.
 func markFile(dir string) string { return filepath.Clean(dir) + ".synced" }
 

@@ -128,7 +128,8 @@ func TestADamagedJournalCostsNoFile(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t)
 			top := r.Sandbox("a")
-			r.Sh(top, "echo early > first; echo late > second; echo grown >> first; git add second; git commit -q -m work; sync second")
+			r.Sh(top, "echo early > first; sync first; echo late > second; echo grown >> first; git add second; git commit -q -m work; sync second")
+			r.Sh(top, "mkdir last") // or the intake would still have the transaction that is harmed
 			r.KillDaemon()
 			r.Sh(state(r), c.harm)
 			for range 2 {
