@@ -2,8 +2,6 @@ package fs
 
 import (
 	"syscall"
-	"time"
-	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -58,41 +56,6 @@ func (v *View) refuse(c change, errno syscall.Errno, reason string) fuse.Status 
 
 // change admits c, has apply carry it out, and invalidates the other views.
 func (v *View) change(c change, apply func(*overlay.Op) error) fuse.Status {
-	status := v.tryChange(c, apply)
-	if !status.Ok() && c.Opcode == opWrite {
-		v.dropUnwritten((*fuse.WriteIn)(unsafe.Pointer(c.InHeader))) // the header is its first field
-	}
-	return status
-}
-
-const (
-	opWrite = 16
-
-	// dropWait is ample for an invalidation that is not waiting for our answer.
-	dropWait = 100 * time.Millisecond
-)
-
-// dropUnwritten takes the bytes of a failed write out of the page cache. The
-// kernel copies them there before it asks, and Linux 7.3 was seen to go on
-// serving them. A page that stays locked until the answer was never valid, and
-// is the last, so it need not be waited for.
-func (v *View) dropUnwritten(in *fuse.WriteIn) {
-	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
-		return // they were stored through a mapping, and fsync reports the failure
-	}
-	message := invalidateNode(overlay.NodeID(in.NodeId), overlay.Range{Offset: int64(in.Offset), Length: int64(in.Size)})
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		_, _ = v.group.keeper.Write(v.Path, [][]byte{message}) // it fails only for a view that is going
-	}()
-	select {
-	case <-done:
-	case <-time.After(dropWait):
-	}
-}
-
-func (v *View) tryChange(c change, apply func(*overlay.Op) error) fuse.Status {
 	if status := v.admit(c); !status.Ok() {
 		return status
 	}

@@ -8,9 +8,11 @@ import (
 	"github.com/wtfs-dev/wtfs/overlay"
 )
 
-// writingHandle is the handle of every file that this process saw opened for
-// writing. All others are 0.
-const writingHandle = 1
+// A handle is only these flags.
+const (
+	writingHandle = 1 << iota // a public view counted it as open for writing
+	directHandle              // see bypassCache
+)
 
 func writes(flags uint32) bool {
 	return flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0
@@ -47,7 +49,7 @@ func (v *View) opened(flags uint32, out *fuse.OpenOut) {
 
 // Release is the last close or munmap of an open file.
 func (v *View) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	if in.Fh == writingHandle {
+	if in.Fh&writingHandle != 0 {
 		v.writers.Add(-1)
 	}
 }
@@ -65,6 +67,7 @@ func (v *View) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadRe
 	if a, err := v.tree.Stat(id); err == nil && a.GitFile {
 		return readText(v.gitFile(a), in), fuse.OK
 	}
+	v.notePages(id)
 	n, err := v.tree.Read(id, buf, int64(in.Offset))
 	return fuse.ReadResultData(buf[:n]), v.status(err)
 }
@@ -72,18 +75,6 @@ func (v *View) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadRe
 func readText(text []byte, in *fuse.ReadIn) fuse.ReadResult {
 	text = text[min(in.Offset, uint64(len(text))):]
 	return fuse.ReadResultData(text[:min(int(in.Size), len(text))])
-}
-
-// Write writes to a file.
-func (v *View) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	return uint32(len(data)), v.monitored(change{InHeader: &in.InHeader, operation: "write", open: true}, func(op *overlay.Op) error {
-		return v.tree.Write(op, overlay.NodeID(in.NodeId), data, int64(in.Offset), in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0)
-	})
-}
-
-// Writev is what go-fuse tries first. Requests arrive in one piece.
-func (v *View) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
-	return v.Write(cancel, in, data[0])
 }
 
 // Fallocate allocates, zeroes or punches a range of a file.

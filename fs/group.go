@@ -52,6 +52,7 @@ type Group struct {
 	writer   atomic.Int32
 	changing sync.RWMutex
 
+	growing  growth
 	probeDue atomic.Bool
 
 	mu    sync.Mutex

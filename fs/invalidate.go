@@ -42,7 +42,7 @@ func (v *View) invalidate(op *overlay.Op, contents bool) error {
 		if id == 0 || !v.knows(id) {
 			continue
 		}
-		pages := overlay.Range{Offset: -1} // none
+		pages := noPages
 		if i == 0 && op.Bytes != nil {
 			pages = *op.Bytes
 		} else if contents || slices.ContainsFunc(op.Links, func(l overlay.Link) bool { return l.Parent == id }) {
@@ -87,6 +87,14 @@ func invalidateName(l overlay.Link) []byte {
 	body = binary.NativeEndian.AppendUint32(body, uint32(len(l.Name)))
 	return notification(fuse.NOTIFY_INVAL_ENTRY, append(body, 0, 0, 0, 0), l.Name+"\x00")
 }
+
+// drop makes v's kernel forget a node's attributes and some of its pages.
+func (v *View) drop(id overlay.NodeID, pages overlay.Range) {
+	_, _ = v.group.keeper.Write(v.Path, [][]byte{invalidateNode(id, pages)}) // it fails only for a view that is going
+}
+
+// noPages has invalidateNode drop only the attributes.
+var noPages = overlay.Range{Offset: -1}
 
 func invalidateNode(id overlay.NodeID, pages overlay.Range) []byte {
 	var body []byte

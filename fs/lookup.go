@@ -17,6 +17,8 @@ func (v *View) fillAttr(a overlay.Attr, out *fuse.Attr) (valid uint64) {
 	size, blocks, valid := uint64(a.Size), v.tree.Blocks(a), uint64(forever)
 	if a.GitFile {
 		size, blocks, valid = uint64(len(v.gitFile(a))), 1, 0
+	} else if old, hidden := v.group.growing.oldSize(a.ID); hidden {
+		size, valid = min(size, old), 0
 	}
 	*out = fuse.Attr{
 		Ino: uint64(a.ID), Size: size, Blocks: blocks, Blksize: 4096,

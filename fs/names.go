@@ -45,6 +45,7 @@ func (v *View) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fu
 	status := v.create(c, overlay.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777}, &out.EntryOut)
 	if status.Ok() {
 		v.opened(in.Flags, &out.OpenOut)
+		bypassCache(in.Flags, &out.OpenOut)
 	}
 	return status
 }

@@ -102,7 +102,7 @@ func (g *Group) probeOrphans() error {
 func (v *View) lacks(ids []overlay.NodeID) (lacking []overlay.NodeID, err error) {
 	messages := make([][]byte, len(ids))
 	for i, id := range ids {
-		messages[i] = invalidateNode(id, overlay.Range{Offset: -1})
+		messages[i] = invalidateNode(id, noPages)
 	}
 	results, err := v.group.keeper.Write(v.Path, messages)
 	for i, result := range results {

@@ -72,7 +72,13 @@ type View struct {
 	adoptedBelow overlay.NodeID
 
 	mu      sync.Mutex // a leaf: taken inside the Tree's callbacks
-	lookups map[overlay.NodeID]uint64
+	lookups map[overlay.NodeID]lookup
+}
+
+// A lookup is the kernel's hold on a node.
+type lookup struct {
+	count uint64
+	paged bool // it may have some of the node's bytes
 }
 
 // Mount mounts a view, whose .git file will point at gitDir.
@@ -114,17 +120,18 @@ func (v *View) Resume() {
 func (g *Group) newView(c Config, gitDir string, fd int) (v *View, err error) {
 	v = &View{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: c,
-		group: g, tree: g.tree, lookups: map[overlay.NodeID]uint64{},
+		group: g, tree: g.tree, lookups: map[overlay.NodeID]lookup{},
 	}
 	v.SetGitDir(gitDir)
 	server := fuse.NewProtocolServer(v, &fuse.MountOptions{
-		MaxWrite:                 maxTransfer,
-		MaxBackground:            64,
-		EnableSymlinkCaching:     true,
-		ExplicitDataCacheControl: true,
+		MaxWrite:             maxTransfer,
+		MaxBackground:        64,
+		EnableSymlinkCaching: true,
 		// Without KILLPRIV_V2 each write costs a GETXATTR.
-		ExtraCapabilities:    fuse.CAP_HANDLE_KILLPRIV_V2 | fuse.CAP_NO_OPENDIR_SUPPORT,
-		DisabledCapabilities: fuse.CAP_PASSTHROUGH,
+		ExtraCapabilities: fuse.CAP_HANDLE_KILLPRIV_V2 | fuse.CAP_NO_OPENDIR_SUPPORT,
+		// With neither kind of INVAL_DATA, the kernel drops a file's pages when it hears
+		// of a new size. It also zeroes what they hold beyond it, so it must not keep them.
+		DisabledCapabilities: fuse.CAP_PASSTHROUGH | fuse.CAP_AUTO_INVAL_DATA,
 		Logger:               log.New(io.Discard, "", 0), // it reports each ENOSYS
 		PanicHandler:         panicked,
 	})
@@ -169,13 +176,30 @@ func (v *View) knows(id overlay.NodeID) bool {
 func (v *View) counted(id overlay.NodeID) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.lookups[id] > 0
+	return v.lookups[id].count > 0
 }
 
 func (v *View) remember(id overlay.NodeID) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.lookups[id]++
+	l := v.lookups[id]
+	l.count++
+	v.lookups[id] = l
+}
+
+// notePages records that some of a node's bytes are going through the page cache.
+func (v *View) notePages(id overlay.NodeID) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if l, known := v.lookups[id]; known {
+		v.lookups[id] = lookup{l.count, true}
+	}
+}
+
+func (v *View) mayHavePages(id overlay.NodeID) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return id < v.adoptedBelow || v.lookups[id].paged
 }
 
 // Forget is the kernel dropping references to a node.
@@ -186,12 +210,13 @@ func (v *View) Forget(nodeID, count uint64) {
 	}
 	id := overlay.NodeID(nodeID)
 	v.mu.Lock()
-	left := v.lookups[id] - min(v.lookups[id], count)
-	if v.lookups[id] = left; left == 0 {
+	l := v.lookups[id]
+	l.count -= min(l.count, count)
+	if v.lookups[id] = l; l.count == 0 {
 		delete(v.lookups, id)
 	}
 	v.mu.Unlock()
-	if left == 0 {
+	if l.count == 0 {
 		if err := v.tree.Release(id, v.group.inUse); err != nil {
 			log.Printf("%s: free node %d: %v", v.Path, id, err)
 		}

@@ -2,12 +2,15 @@ package posix_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +32,7 @@ type exerciser struct {
 	random *rand.Rand
 	bytes  *rand.ChaCha8
 	file   *os.File
+	maker  *os.File // if set, the same file, which takes the writes
 	want   []byte
 	steps  []string
 }
@@ -108,7 +112,7 @@ var dataOperations = []struct {
 	{"write", func(x *exerciser, off, n int) error {
 		x.grow(off + n)
 		copy(x.want[off:], x.noise(n))
-		_, err := x.file.WriteAt(x.want[off:off+n], int64(off))
+		_, err := cmp.Or(x.maker, x.file).WriteAt(x.want[off:off+n], int64(off))
 		return err
 	}},
 	{"truncate", func(x *exerciser, off, n int) error {
@@ -159,15 +163,79 @@ func (x *exerciser) compareAll(name string, want []byte) {
 }
 
 func TestRandomData(t *testing.T) {
-	cases{"OneFile": func(t *testing.T, dir string) {
-		x := newExerciser(t)
-		x.file, x.want = open(t, dir+"/file", os.O_RDWR), []byte(baseFiles["file"])
-		for range *dataSteps {
-			x.step()
-		}
-		dropPages(t, x.file)
-		x.compareAll(dir+"/file", x.want)
-	}}.run(t, disk, public, owner)
+	cases{
+		"OneFile": func(t *testing.T, dir string) {
+			x := newExerciser(t)
+			x.file, x.want = open(t, dir+"/file", os.O_RDWR), []byte(baseFiles["file"])
+			x.run(*dataSteps)
+		},
+		"WrittenByItsMaker": func(t *testing.T, dir string) {
+			x := newExerciser(t)
+			x.maker = open(t, dir+"/new", os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+			x.file = open(t, dir+"/new", os.O_RDWR)
+			x.run(*dataSteps / 2)
+		},
+	}.run(t, disk, public, owner)
+}
+
+func (x *exerciser) run(steps int) {
+	for range steps {
+		x.step()
+	}
+	dropPages(x.t, x.file)
+	x.compareAll(x.file.Name(), x.want)
+}
+
+// follow makes a file and writes lines to it, while others read it as tail -f does.
+func follow(t *testing.T, name string, followed ...string) {
+	maker, want := open(t, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL), bytes.Repeat([]byte("a line\n"), 1000)
+	var done atomic.Bool
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	defer done.Store(true)
+	for _, path := range followed {
+		f := open(t, path, os.O_RDONLY)
+		followers.Go(func() {
+			var got bytes.Buffer
+			var err error
+			for last := false; !last && err == nil; {
+				last = done.Load()
+				_, err = got.ReadFrom(f)
+			}
+			if err != nil || !bytes.Equal(got.Bytes(), want) {
+				t.Errorf("%s: got %d bytes, %d of them NUL, and %v; want the %d written", path, got.Len(), bytes.Count(got.Bytes(), []byte{0}), err, len(want))
+			}
+		})
+	}
+	for line := range bytes.Lines(want) {
+		_, err := maker.Write(line)
+		rig.Must(t, err)
+	}
+}
+
+func TestFollowingAFileThroughAView(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	top, view := r.Sandbox("a"), r.WTFS("view", "a")
+	follow(t, top+"/log", view+"/log", view+"/log")
+}
+
+// A new file's maker may write past the page cache, which others still use.
+func TestAMakersWrites(t *testing.T) {
+	cases{
+		"ReachFollowers": func(t *testing.T, dir string) {
+			follow(t, dir+"/new", dir+"/new", dir+"/new")
+		},
+		"DropSetuid": func(t *testing.T, dir string) {
+			maker, err := os.OpenFile(dir+"/new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700|os.ModeSetuid)
+			rig.Must(t, err)
+			_, err = maker.WriteString("text")
+			rig.Must(t, errors.Join(err, maker.Close()))
+			var st unix.Statx_t // asking for the mode alone is answered from the kernel's cache
+			rig.Must(t, unix.Statx(unix.AT_FDCWD, dir+"/new", 0, unix.STATX_MODE, &st))
+			rig.Equal(t, "setuid", st.Mode&unix.S_ISUID != 0, os.Getuid() == 0 && here != owner)
+		},
+	}.run(t, disk, public, owner)
 }
 
 // The file stays open while its layer freezes under it. A view must show each
