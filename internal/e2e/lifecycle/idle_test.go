@@ -14,7 +14,7 @@ func TestNothingWakesWhileNothingHappens(t *testing.T) {
 	run := r.Start(r.Dir, "wtfs", "run", "s2", "--", "sh", "-c", "git status -s; echo ready; exec sleep 600")
 	run.Await(t, "ready")
 	d := r.Daemon()
-	for name, pid := range map[string]int{"the supervisor": d.SupervisorPID, "wtfs run": run.Process.Pid} {
+	for name, pid := range map[string]int{"the server": d.PID, "the supervisor": d.SupervisorPID, "wtfs run": run.Process.Pid} {
 		switches := func() string { return r.Sh("/", fmt.Sprintf("cat /proc/%d/task/*/status | grep ctxt_switches", pid)) }
 		rig.Eventually(t, "three seconds in which no thread of "+name+" runs", func() bool {
 			before := switches()
