@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
@@ -14,12 +15,24 @@ func TestNothingWakesWhileNothingHappens(t *testing.T) {
 	run := r.Start(r.Dir, "wtfs", "run", "s2", "--", "sh", "-c", "git status -s; echo ready; exec sleep 600")
 	run.Await(t, "ready")
 	d := r.Daemon()
-	for name, pid := range map[string]int{"the server": d.PID, "the supervisor": d.SupervisorPID, "wtfs run": run.Process.Pid} {
-		switches := func() string { return r.Sh("/", fmt.Sprintf("cat /proc/%d/task/*/status | grep ctxt_switches", pid)) }
-		rig.Eventually(t, "three seconds in which no thread of "+name+" runs", func() bool {
+	for _, c := range []struct {
+		name      string
+		pid, most int
+	}{
+		{"the server", d.PID, 30}, // Badger's pool of buffers has a timer of two seconds
+		{"the supervisor", d.SupervisorPID, 0},
+		{"wtfs run", run.Process.Pid, 0},
+	} {
+		switches := func() int {
+			n, err := strconv.Atoi(r.Sh("/", fmt.Sprintf("cat /proc/%d/task/*/status | awk '/ctxt_switches/ {n += $2} END {print n}'", c.pid)))
+			rig.Must(t, err)
+			return n
+		}
+		rig.Eventually(t, fmt.Sprintf("three seconds in which the threads of %s run at most %d times", c.name, c.most), func() bool {
 			before := switches()
 			time.Sleep(3 * time.Second)
-			return switches() == before
+			after := switches()
+			return before <= after && after <= before+c.most
 		})
 	}
 }
