@@ -27,6 +27,9 @@ const (
 	// connection gets another worker.
 	stallTime = 2 * time.Millisecond
 
+	// lingerTime is how long the further workers stay after requests last overlapped.
+	lingerTime = 5 * time.Millisecond
+
 	opInterrupt = 36
 )
 
@@ -43,6 +46,7 @@ type conn struct {
 	stopping atomic.Bool
 	free     atomic.Int32 // workers that are not in a handler
 	busy     atomic.Int32
+	crowded  atomic.Pointer[time.Time] // when two were last busy at once
 	answered atomic.Uint64
 	watched  atomic.Bool
 }
@@ -81,7 +85,11 @@ func (c *conn) stop() {
 func (c *conn) close() error { return errors.Join(unix.Close(c.fd), unix.Close(c.wake)) }
 
 func (c *conn) sleep() bool {
-	_, err := unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLIN}, {Fd: int32(c.wake), Events: unix.POLLIN}}, -1)
+	timeout := -1
+	if c.free.Load() > 1 {
+		timeout = int(lingerTime.Milliseconds())
+	}
+	_, err := unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLIN}, {Fd: int32(c.wake), Events: unix.POLLIN}}, timeout)
 	return err == nil || errors.Is(err, unix.EINTR)
 }
 
@@ -93,7 +101,7 @@ func (c *conn) serveBurst() bool {
 	for !c.stopping.Load() {
 		n, errno := c.read(b)
 		if errno == unix.EAGAIN {
-			if others := c.free.Load(); others > 1 && c.free.CompareAndSwap(others, others-1) {
+			if c.retire() {
 				return false
 			}
 			n, errno = c.spin(b)
@@ -111,6 +119,13 @@ func (c *conn) serveBurst() bool {
 		}
 	}
 	return false
+}
+
+// retire counts out a worker with nothing to do, if it is neither the last nor
+// likely to be needed again.
+func (c *conn) retire() bool {
+	free, crowded := c.free.Load(), c.crowded.Load()
+	return free > 1 && (crowded == nil || time.Since(*crowded) > lingerTime) && c.free.CompareAndSwap(free, free-1)
 }
 
 // read never blocks, so it spares the scheduler.
@@ -136,7 +151,9 @@ func (c *conn) spin(b *buffers) (n int, errno unix.Errno) {
 
 func (c *conn) answer(b *buffers, n int) {
 	c.free.Add(-1)
-	c.busy.Add(1)
+	if c.busy.Add(1) > 1 {
+		c.crowded.Store(new(time.Now()))
+	}
 	if !c.watched.Load() && !c.watched.Swap(true) {
 		c.workers.Go(c.watch)
 	}
