@@ -20,7 +20,8 @@ func (w Worktree) submodule(dir string) Worktree {
 	return Worktree{Repo: new(Repo), Admin: filepath.Join(w.Admin, dir)}
 }
 
-// changedInSubmodule returns the changes in the submodule whose files are at top.
+// changedInSubmodule returns the changes in the submodule whose files are at top,
+// even those that git has been told to overlook.
 // If the sandbox has no git dir for it, nothing there is known to exist elsewhere.
 func (w Worktree) changedInSubmodule(top, name string) (changed []string, err error) {
 	if info, err := os.Lstat(top); err != nil || !info.IsDir() {
@@ -29,7 +30,11 @@ func (w Worktree) changedInSubmodule(top, name string) (changed []string, err er
 	pointer, err := os.Lstat(top + "/.git")
 	if sub := w.submodule("modules/" + name); err == nil && pointer.Mode().IsRegular() && name != "" && sub.Registered() {
 		status, err := sub.Status(top)
-		return status.Changed, err
+		if err != nil || !status.Overlooks {
+			return status.Changed, err
+		}
+		hidden, err := sub.overlookedEdits(top)
+		return slices.Compact(slices.Sorted(slices.Values(append(status.Changed, hidden...)))), err
 	}
 	entries, err := os.ReadDir(top)
 	for _, e := range entries {
@@ -57,6 +62,12 @@ func (w Worktree) SubmoduleWork() (work []string, err error) {
 		}
 		if n > 0 {
 			work = append(work, fmt.Sprintf("%s in submodule %q that neither your clone of it nor a remote has", text.Count(n, "commit"), name))
+		}
+		if n, err = sub.unsharedLFSFiles(); err != nil {
+			return nil, fmt.Errorf("submodule %q: %w", name, err)
+		}
+		if n > 0 {
+			work = append(work, fmt.Sprintf("%s in submodule %q that your clone of it needs 'git lfs fetch' for", text.Count(n, "Git LFS file"), name))
 		}
 		if operation := sub.Operation(); operation != "" {
 			work = append(work, fmt.Sprintf("a %s in progress in submodule %q", operation, name))

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/wtfs-dev/wtfs/internal/mirror"
 )
 
 // A Status is what is in a worktree and not in its HEAD.
@@ -17,6 +19,8 @@ type Status struct {
 	Changed []string
 	// Overlooks says that Overlooked has paths, whose changes would not be among those.
 	Overlooks bool
+	// Basis is for a caller that keeps the status, to tell whether it still holds.
+	Basis Stamp
 }
 
 // Status returns the status of the worktree, whose files are mounted at top. It
@@ -49,6 +53,35 @@ func (w Worktree) Status(top string) (Status, error) {
 		}
 	}
 	return status, nil
+}
+
+// overlookedEdits returns the files at top that git has been told to overlook,
+// and that differ from the index. One that is absent has nothing to lose.
+func (w Worktree) overlookedEdits(top string) ([]string, error) {
+	entries, err := w.In(top).Fields("ls-files", "-z", "-v", "--stage", "--sparse")
+	var present strings.Builder
+	for _, entry := range entries {
+		if _, path, _ := strings.Cut(entry, "\t"); entry[0] != 'H' && entry[0] != 'M' && !strings.HasSuffix(path, "/") {
+			if _, err := os.Lstat(filepath.Join(top, path)); !mirror.Absent(err) {
+				present.WriteString(entry[2:] + "\x00")
+			}
+		}
+	}
+	if err != nil || present.Len() == 0 {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "wtfs-index-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	// In an index of their own they have no marks and no stat data, so git reads each.
+	git := w.In(top).Env("GIT_INDEX_FILE="+dir+"/index").
+		With("-c", "core.ignoreStat=false", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=")
+	if err := git.Input(present.String()).Run("update-index", "-z", "--index-info"); err != nil {
+		return nil, err
+	}
+	return git.Fields("ls-files", "-z", "--modified")
 }
 
 // Operation names the operation in progress in the worktree, or returns "".

@@ -70,6 +70,10 @@ var kinds = []kind{
 	{name: "LFS in the local store", edit: "big.bin", setup: lfsOrigin + "mv origin repo", shows: "grep -qx 50000 big.bin"},
 	{name: "LFS in a remote", setup: lfsOrigin + `GIT_LFS_SKIP_SMUDGE=1 git clone -q "file://$B/origin" repo`, shows: "grep -qx 50000 big.bin"},
 	{name: "submodules", setup: submodules, shows: `grep -q "$(printf '\r')" vendor/lib/src/a.c && git -C vendor/lib/deep/inner fsck`},
+	{name: "LFS in a submodule", setup: lfsSubmodule,
+		shows: `wtfs run a -- sh -ec 'cd lib && rm big.bin && git restore big.bin' && grep -qx 50000 lib/big.bin`},
+	{name: "LFS in a submodule's remote", setup: "export GIT_LFS_SKIP_SMUDGE=1\n" + lfsSubmodule,
+		shows: `wtfs run a -- sh -ec 'cd lib && rm big.bin && git restore big.bin' && grep -qx 50000 lib/big.bin`},
 	{name: "bare", dir: "repo.git", main: "-", setup: origin + "git clone -q --bare origin repo.git"},
 	{name: "linked worktree", dir: "linked", main: "repo", setup: `start repo
 		git worktree add -q ../linked && cd ../linked && echo here >linked && save`, shows: "test -f linked"},

@@ -135,3 +135,24 @@ func TestGitCanMoveRemoveAndResetSubmodules(t *testing.T) {
 		rig.Equal(t, "the fork's", r.Git(fork+"/moved", "log", "--format=%s"), "forked\nheld\nfirst")
 	})
 }
+
+func TestOverlookedEditsInSubmodulesAreWork(t *testing.T) {
+	for mark, dir := range map[string]string{"assume-unchanged": "vendor/lib", "skip-worktree": "vendor/lib/deep/inner"} {
+		t.Run(mark, func(t *testing.T) {
+			r := withSubmodules(t)
+			r.WTFS("run", "a", "--", "sh", "-ec", "cd "+dir+" && git update-index --"+mark+" README tool && echo hidden >README")
+			if _, kept := r.States()["a"]; !kept {
+				t.Fatal("the temporary sandbox was removed with its edit")
+			}
+			r.Fails(3, "1 uncommitted file", "rm", "a")
+			r.Fails(3, dir+"/README", "merge", "a")
+
+			r.WTFS("mount", "a")
+			sub := r.WTFS("path", "a") + "/" + dir
+			rig.Equal(t, "what git sees after that", r.Git(sub, "status", "--porcelain"), "")
+			// A mark alone is not work, nor is an absent file, as in a sparse checkout.
+			r.Sh(sub, "git show HEAD:README >README && rm tool")
+			r.WTFS("rm", "a")
+		})
+	}
+}
