@@ -22,7 +22,7 @@ func (w Worktree) readStaged() (s staged, err error) {
 		if !ok {
 			continue
 		}
-		if about[0] != 'H' && about[0] != 'M' && !strings.HasSuffix(path, "/") {
+		if isOverlooked(entry) {
 			s.overlooked = append(s.overlooked, path)
 		}
 		if strings.HasPrefix(about[2:], gitlinkMode) {
@@ -35,6 +35,12 @@ func (w Worktree) readStaged() (s staged, err error) {
 		s.moduleNames, err = moduleNames(git, gitmodules)
 	}
 	return s, err
+}
+
+// isOverlooked reads a line of 'ls-files -v --sparse', in which a directory
+// stands for files that are absent.
+func isOverlooked(entry string) bool {
+	return entry[0] != 'H' && entry[0] != 'M' && !strings.HasSuffix(entry, "/")
 }
 
 // Overlooked returns the paths whose changes git has been told to overlook, with

@@ -1,6 +1,7 @@
 package gitwt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,7 +18,9 @@ import (
 
 // submodule returns the worktree of the submodule whose git dir is at a path in w's.
 func (w Worktree) submodule(dir string) Worktree {
-	return Worktree{Repo: new(Repo), Admin: filepath.Join(w.Admin, dir)}
+	sub := Worktree{Admin: filepath.Join(w.Admin, dir)}
+	sub.Repo = &Repo{Git: withoutFiles(Git{}, sub.Admin), Checkout: cmp.Or(w.Repo.Checkout, w.Repo.CommonDir)} // for trustedFilters
+	return sub
 }
 
 // changedInSubmodule returns the changes in the submodule whose files are at top,
@@ -29,6 +32,9 @@ func (w Worktree) changedInSubmodule(top, name string) (changed []string, err er
 	}
 	pointer, err := os.Lstat(top + "/.git")
 	if sub := w.submodule("modules/" + name); err == nil && pointer.Mode().IsRegular() && name != "" && sub.Registered() {
+		if _, err := sub.Repo.Config(); err != nil {
+			return nil, err
+		}
 		status, err := sub.Status(top)
 		if err != nil || !status.Overlooks {
 			return status.Changed, err

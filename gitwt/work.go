@@ -61,7 +61,7 @@ func (w Worktree) overlookedEdits(top string) ([]string, error) {
 	entries, err := w.In(top).Fields("ls-files", "-z", "-v", "--stage", "--sparse")
 	var present strings.Builder
 	for _, entry := range entries {
-		if _, path, _ := strings.Cut(entry, "\t"); entry[0] != 'H' && entry[0] != 'M' && !strings.HasSuffix(path, "/") {
+		if _, path, _ := strings.Cut(entry, "\t"); isOverlooked(entry) {
 			if _, err := os.Lstat(filepath.Join(top, path)); !mirror.Absent(err) {
 				present.WriteString(entry[2:] + "\x00")
 			}

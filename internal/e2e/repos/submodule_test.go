@@ -156,3 +156,13 @@ func TestOverlookedEditsInSubmodulesAreWork(t *testing.T) {
 		})
 	}
 }
+
+func TestWtfsDoesNotRunTheAgentsCopyOfASubmodulesFilter(t *testing.T) {
+	r := withSubmodules(t)
+	r.Git(r.Dir, "config", "--global", "filter.x.clean", "sh clean")
+	r.Sandbox("a")
+	r.WTFS("run", "a", "--", "sh", "-ec", `cd vendor/lib/deep/inner; echo 'README filter=x' >.gitattributes
+		echo 'touch `+r.Dir+`/escaped; cat' >clean; printf 'READ\nME\n' >README`)
+	r.Fails(3, "vendor/lib/deep/inner/README", "merge", "a")
+	rig.Equal(t, "it ran unconfined", rig.Exists(r.Dir+"/escaped"), false)
+}
