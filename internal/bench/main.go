@@ -27,6 +27,7 @@ type row struct {
 	name       string
 	runs       int  // at most; 0 is as many as were asked for
 	warm       bool // each has a turn first that does not count
+	unrelated  bool // they do different things, so no ratio is shown
 	contenders func() []contender
 }
 
@@ -43,7 +44,7 @@ func main() {
 	}
 	wanted, err := regexp.Compile(*filter)
 	if err != nil || flag.NArg() != 1 {
-		log.Fatal("usage: scripts/bench [-rows REGEXP] [-runs N] [INPUT...]")
+		log.Fatal("usage: scripts/bench [-as-user] [-rows REGEXP] [-runs N] [INPUT...]")
 	}
 	b := newBench(flag.Arg(0), *archive)
 	defer b.close()
@@ -84,7 +85,10 @@ func (r row) measure(runs int) {
 	for i, c := range contenders {
 		name, against := r.name, ""
 		if i > 0 {
-			name, against = "", ratio(median(times[0]), median(times[i]))
+			name = ""
+		}
+		if i > 0 && !r.unrelated {
+			against = ratio(median(times[0]), median(times[i]))
 		}
 		fmt.Printf("| %s | %s | %s | %s to %s | %s |\n", name, c.label, show(median(times[i])), show(slices.Min(times[i])), show(slices.Max(times[i])), against)
 	}

@@ -22,10 +22,13 @@ const (
 const (
 	mountOverlay = `mkdir -p $W/$O/upper $W/$O/work $W/$O/merged; fuse-overlayfs -o lowerdir=$PWD,upperdir=$W/$O/upper,workdir=$W/$O/work $W/$O/merged 2>/dev/null`
 
-	// The container has the host's programs, so that it runs the same ones.
-	podman = `mkdir -p $W/rootfs; for d in bin lib lib64; do ln -sfn usr/$d $W/rootfs/$d; done
-		exec podman --runtime runc --log-level error --storage-driver vfs --root $W/podman --cgroup-manager cgroupfs --events-backend none \
-		run -i --rm --network none --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 -v /usr:/usr:ro -v $ARCHIVE:$ARCHIVE:ro -e ARCHIVE \
+	podman = `podman --runtime runc --log-level error --storage-driver vfs --root $W/podman --cgroup-manager cgroupfs --events-backend none`
+
+	// The container has the host's programs, so that it runs the same ones. Afterwards
+	// rootless podman would keep a process, and files that belong to other users.
+	enterContainer = `mkdir -p $W/rootfs; for d in bin lib lib64; do ln -sfn usr/$d $W/rootfs/$d; done
+		trap '[ $(id -u) = 0 ] || { ` + podman + ` unshare rm -rf $W/rootfs $W/podman; ` + podman + ` system migrate; }' EXIT
+		` + podman + ` run -i --rm --network none --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 -v /usr:/usr:ro -v $ARCHIVE:$ARCHIVE:ro -e ARCHIVE \
 		$(wtfs container contained) --rootfs $W/rootfs sh`
 )
 
@@ -35,7 +38,7 @@ var entrances = map[string]string{
 	underRun:  `wtfs new held >/dev/null; exec wtfs run held -- sh`,
 	public:    `cd "$(wtfs new public)"; exec sh`,
 	view:      `wtfs new viewed >/dev/null; cd "$(wtfs view viewed)"; exec sh`,
-	container: `wtfs new contained >/dev/null; ` + podman,
+	container: `wtfs new contained >/dev/null; ` + enterContainer,
 }
 
 // reset leaves the repository as if neither wtfs nor this program had seen it.

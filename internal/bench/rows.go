@@ -50,6 +50,7 @@ func (b *bench) lifeCycle() []row {
 		{name: "remove", contenders: b.outside(keepDaemon,
 			contender{label: native, before: addTree + "; sync", timed: removeTree, after: "sync"},
 			contender{label: "wtfs rm", before: `wtfs new x`, timed: `wtfs rm x`, after: dropBox},
+			contender{label: "wtfs hook claude", before: "E=WorktreeCreate; " + hook + "; E=WorktreeRemove", timed: hook, after: dropBox},
 			contender{label: "wtfs rm, after a full find", before: `find "$(wtfs new x)" -size +9999G`, timed: `wtfs rm x`, after: dropBox},
 		)},
 		{name: "create, edit, status, commit, remove", contenders: b.outside(keepDaemon+`; export F=$(git ls-files | tail -1)`,
@@ -80,8 +81,15 @@ func (b *bench) lifeCycle() []row {
 func (b *bench) commands() []row {
 	edited := keepDaemon + `; cd "$(wtfs new edited)"; ` + editTen + `; cd - >/dev/null; git config wtfs.gate true`
 	return []row{
-		{name: "run", warm: true, contenders: b.outside(keepDaemon, contender{label: "wtfs run NAME -- true", timed: `wtfs run anchor -- true`})},
-		{name: "commands", warm: true, contenders: b.outside(edited,
+		{name: "commands", warm: true, unrelated: true, contenders: b.outside(edited,
+			contender{label: "wtfs version", timed: `wtfs version`},
+			contender{label: "wtfs daemon status", timed: `wtfs daemon status`},
+			contender{label: "wtfs doctor", timed: `wtfs doctor || [ $? = 1 ]`},
+			contender{label: "wtfs init claude", timed: `wtfs init claude 2>/dev/null`, after: `git clean -qfdx .claude`},
+			contender{label: "wtfs run NAME -- true", timed: `wtfs run anchor -- true`},
+			contender{label: "wtfs list", timed: `wtfs list`},
+			contender{label: "completing a name", timed: `wtfs __complete path '' 2>/dev/null`},
+			contender{label: "wtfs fsck", timed: `wtfs fsck`},
 			contender{label: "wtfs path", timed: `wtfs path edited`},
 			contender{label: "wtfs diff", timed: `wtfs diff edited`},
 			contender{label: "wtfs log", timed: `wtfs log edited`},
@@ -94,11 +102,16 @@ func (b *bench) commands() []row {
 			contender{label: "wtfs unmount", timed: `wtfs unmount x`},
 			contender{label: "wtfs mount", timed: `wtfs mount x`, after: dropBox},
 			contender{label: "wtfs prune", timed: `wtfs prune`},
-			contender{label: "wtfs daemon restart", timed: `wtfs daemon restart`, after: `git -C "$(wtfs path edited)" status`},
+			contender{label: "wtfs daemon restart", timed: `wtfs daemon restart`, after: `P=$(wtfs path edited)`},
+			contender{label: "git status after that", timed: `git -C "$P" status`},
 			contender{
 				label: "wtfs merge, gate true", timed: `wtfs merge x 2>/dev/null`, after: `git reset -q --hard $H; ` + dropBox,
 				before: `H=$(git rev-parse HEAD); wtfs run x -- sh -c 'touch merged; git add -f merged; git commit -qm merged' 2>/dev/null; git commit -q --allow-empty -m moved`,
 			},
+		)},
+		{name: "eject", runs: 3, contenders: b.outside("",
+			contender{label: native, timed: addTree, after: dropTree},
+			contender{label: "wtfs eject, of one sandbox", before: `wtfs new x`, timed: `wtfs eject 2>/dev/null`, after: reset + "; sync"},
 		)},
 		{name: "fork with 100,000 written files", contenders: b.outside(keepDaemon+`; wtfs new full
 			wtfs run full -- sh -ec 'for i in 1 2 3 4 5 6 7 8 9; do mkdir written$i; tar -xf $ARCHIVE -C written$i; done'; sync`,
@@ -138,7 +151,7 @@ func (b *bench) writing() []row {
 	return []row{
 		{name: "unpack small files", contenders: b.in(contender{timed: unpack, after: `rm -rf unpacked` + settle}, writable...)},
 		{name: "rm -rf of them", contenders: b.in(contender{before: unpack + "; sync", timed: `rm -rf unpacked`, after: ":" + settle}, writable...)},
-		{name: "write 1 GB, then read it", contenders: b.in(contender{timed: big + `; cat big`, after: `rm big` + settle}, writable[:4]...)},
+		{name: "write 1 GB, then read it", contenders: b.in(contender{timed: big + `; cat big`, after: `rm big` + settle}, writable...)},
 	}
 }
 
@@ -146,7 +159,7 @@ func (b *bench) building() (rows []row) {
 	if _, err := os.Stat(b.repo + "/Kbuild"); err == nil {
 		rows = append(rows, row{name: "make -j2 of a tinyconfig kernel", runs: 3, contenders: b.in(contender{
 			before: `make -s tinyconfig >/dev/null 2>&1`, timed: `make -s -j2 2>/dev/null`, after: `make -s mrproper; sync`,
-		}, native, underRun)})
+		}, native, underRun, public)})
 	}
 	if _, err := os.Stat(b.repo + "/go.mod"); err == nil {
 		// The dependencies stay in Go's cache; the project's own packages, which are what is in the sandbox, do not.
