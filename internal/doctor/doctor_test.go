@@ -59,3 +59,17 @@ func TestEachProblemHasItsFix(t *testing.T) {
 		}
 	}
 }
+
+func TestUnmountingNeedsMtab(t *testing.T) {
+	without := with(t, "bin/fusermount3", "")
+	t.Setenv("PATH", without.root+"/bin")
+	if err := os.Chmod(without.root+"/bin/fusermount3", os.ModeSetuid|0o755); err != nil {
+		t.Fatal(err)
+	}
+	if got := without.fusermount(); got.Status != Failed || !strings.Contains(got.Fix, "/etc/mtab") {
+		t.Errorf("without /etc/mtab: got %+v, want a failure and a fix that makes it", got)
+	}
+	if got := with(t, "etc/mtab", "").fusermount(); got.Status != OK {
+		t.Errorf("with /etc/mtab: got %+v, want %s", got, OK)
+	}
+}

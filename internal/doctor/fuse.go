@@ -32,12 +32,27 @@ func (m machine) fusermount() Check {
 	if err != nil {
 		return Check{name, Failed, "it is not on PATH", "as root: apt-get install fuse3, or your system's fuse3 package"}
 	}
-	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeSetuid == 0 && !m.privileged {
-		if _, err := unix.Getxattr(path, "security.capability", nil); err != nil {
-			return Check{name, Failed, path + " is not setuid, so only root can mount", "as root: chmod u+s " + path}
-		}
+	if m.privileged {
+		return Check{name, OK, path, ""}
+	}
+	if !gainsPrivilege(path) {
+		return Check{name, Failed, path + " is not setuid, so only root can mount", "as root: chmod u+s " + path}
+	}
+	// fusermount3 looks there for who owns a mount. The link is made at boot, so a
+	// chroot lacks it.
+	if _, err := os.Stat(filepath.Join(m.root, "etc/mtab")); err != nil {
+		return Check{name, Failed, "/etc/mtab is missing, so only root can unmount", "as root: ln -sf /proc/self/mounts /etc/mtab"}
 	}
 	return Check{name, OK, path, ""}
+}
+
+// gainsPrivilege reports whether a program is setuid or has capabilities.
+func gainsPrivilege(path string) bool {
+	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeSetuid != 0 {
+		return true
+	}
+	_, err := unix.Getxattr(path, "security.capability", nil)
+	return err == nil
 }
 
 // A fuseConf is /etc/fuse.conf, which binds every user but root.
