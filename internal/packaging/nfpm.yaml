@@ -4,7 +4,7 @@ arch: ${ARCH}
 version: ${VERSION}
 version_schema: none
 section: vcs
-maintainer: The wtfs project
+maintainer: ${MAINTAINER}
 description: |
   instant, isolated git worktrees for coding agents
   wtfs gives each coding agent its own git worktree through FUSE, without a
@@ -21,3 +21,8 @@ contents:
 scripts:
   postinstall: internal/packaging/postinstall.sh
   postremove: internal/packaging/postremove.sh
+deb:
+  triggers:
+    # postinstall runs again when AppArmor 4 arrives after wtfs, as with a new release of Ubuntu.
+    interest_noawait:
+      - /etc/apparmor.d/abi/4.0

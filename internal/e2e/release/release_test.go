@@ -176,6 +176,8 @@ func TestReleasedPackages(t *testing.T) {
 		rig.Equal(t, "dynamic", slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
 		rig.Must(t, binary.Close())
 		rig.Contains(t, "AppArmor profile", rig.Read(t, prefix+"/share/wtfs/apparmor"), "userns,")
+		rig.Contains(t, "triggers", r.Run(r.Base, "dpkg-deb", "--info", debs[0], "triggers"), "interest-noawait /etc/apparmor.d/abi/4.0")
+		rig.Contains(t, "maintainer", r.Run(r.Base, "dpkg-deb", "--field", debs[0], "Maintainer"), "@")
 		if arch == runtime.GOARCH {
 			tryInstalled(r, prefix)
 			rig.Equal(t, "version", r.WTFS("version"), "wtfs "+r.Run(r.Base, "dpkg-deb", "--field", debs[0], "Version"))
