@@ -3,7 +3,9 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -70,9 +72,13 @@ var stampKey = []byte{prefixMeta, 'v'}
 
 // transact makes Badger's next transaction, and empties the intake. It needs j.mu.
 func (j *Journal) transact(writes []write) error {
+	if j.closed {
+		return fs.ErrClosed
+	}
 	if err := j.space.admitShrink(); err != nil {
 		return err
 	}
+	j.unpark()
 	stamp := binary.BigEndian.AppendUint64(nil, rand.Uint64())
 	txn := j.db.NewTransactionAt(0, true) // it reads nothing
 	defer txn.Discard()
@@ -84,9 +90,11 @@ func (j *Journal) transact(writes []write) error {
 	if err := txn.CommitAt(j.version.Load()+1, nil); err != nil {
 		return err
 	}
-	j.version.Add(1)
+	j.db.SetDiscardTs(j.version.Add(1)) // nobody reads an overwritten value
 	j.intake.restart(stamp)
-	j.compactIfDue()
+	if j.space.tight() {
+		j.park()
+	}
 	return nil
 }
 
@@ -103,9 +111,16 @@ func (w write) addTo(txn *badger.Txn) error {
 // deleteAll removes the keys under prefix, in as many commits as it takes.
 // Badger's DropPrefix would make unrelated commits fail while it ran.
 func (j *Journal) deleteAll(prefix []byte) error {
+	return j.deleteWhere(prefix, func([]byte) bool { return true })
+}
+
+// deleteWhere passes doomed each key with the prefix cut off.
+func (j *Journal) deleteWhere(prefix []byte, doomed func(key []byte) bool) error {
 	var b Batch
 	err := j.scan(prefix, func(key, _ []byte) error {
-		b.delete(append(prefix[:len(prefix):len(prefix)], key...))
+		if doomed(key) {
+			b.delete(slices.Concat(prefix, key))
+		}
 		return j.CommitIfFull(&b)
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dgraph-io/ristretto/v2/z"
 
@@ -32,12 +33,15 @@ const (
 // stamp of Badger's newest transaction. So the only commits that can be read back
 // are those that follow that transaction, in order and with none missing.
 type intake struct {
-	log    *z.MmapFile
-	end    int
-	sum    uint32
-	writes map[string]write // the last of each key
-
+	// Journal.mu guards these.
+	log     *z.MmapFile
+	end     int
+	sum     uint32
 	scratch varint.Writer
+
+	// A change to writes takes mu as well, so that readers need not wait for Badger.
+	mu     sync.RWMutex
+	writes map[string]write // the last of each key
 }
 
 // openIntake reads back the commits that follow stamp.
@@ -56,6 +60,8 @@ func openIntake(dir string, stamp []byte) (*intake, error) {
 // restart empties the intake, whose commits Badger now has.
 func (in *intake) restart(stamp []byte) {
 	in.end, in.sum = 0, crc32.Checksum(stamp, castagnoli)
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	clear(in.writes)
 }
 
@@ -97,14 +103,25 @@ func (in *intake) readBack() bool {
 }
 
 func (in *intake) advance(writes []write, size int, sum uint32) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	for _, w := range writes {
 		in.writes[string(w.key)] = w
 	}
 	in.end, in.sum = in.end+intakeHeader+size, sum
 }
 
+func (in *intake) get(key []byte) (w write, found bool) {
+	in.mu.RLock()
+	defer in.mu.RUnlock()
+	w, found = in.writes[string(key)]
+	return w, found
+}
+
 // under returns the writes to keys that start with prefix, in order of key.
 func (in *intake) under(prefix []byte) (writes []write) {
+	in.mu.RLock()
+	defer in.mu.RUnlock()
 	for key, w := range in.writes {
 		if strings.HasPrefix(key, string(prefix)) {
 			writes = append(writes, w)

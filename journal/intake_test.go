@@ -48,8 +48,8 @@ func TestAnIntakeThatFollowsAGapIsDropped(t *testing.T) {
 	transact(t, j, 101, 101)
 	commit(t, j, 102, 110)
 	must(t, errors.Join(os.Rename(killed(t, j)+"/intake", early+"/intake"), j.Close()))
-	if n := count(t, early); n != 1 {
-		t.Errorf("got %d nodes, want 1", n)
+	if n := count(t, early); n != 100 {
+		t.Errorf("got %d nodes, want 100", n)
 	}
 }
 

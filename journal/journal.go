@@ -16,6 +16,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
@@ -45,17 +46,17 @@ type Journal struct {
 	dir   *os.File // locked
 	space *space
 
-	// The locks are taken in this order: idMu, syncMu, mu.
+	// The locks are taken in this order: idMu, syncMu, mu, and then the intake's or the space's.
 	mu      sync.Mutex // puts the commits in order
 	intake  *intake
-	version atomic.Uint64 // of Badger's newest transaction
-
-	compacting sync.Mutex // held by a compaction, and for good by Close
+	version atomic.Uint64        // of Badger's newest transaction
+	parked  *badger.StreamWriter // while the compactors are stopped
+	closed  bool                 // set under syncMu too
 
 	syncDue atomic.Bool
 	syncMu  sync.Mutex
-	synced  uint64   // the version that the last Sync covered
-	mark    *os.File // nil once closed
+	synced  uint64 // the version that the last Sync covered
+	mark    *os.File
 
 	idMu   sync.Mutex
 	nextID uint64
@@ -114,16 +115,27 @@ func (j *Journal) open() (err error) {
 		return errors.Join(fmt.Errorf("open the journal: %w", err), j.mark.Close())
 	}
 	j.version.Store(j.db.MaxVersion())
-	var stamp []byte
-	if _, err = j.getStored(stampKey, func(value []byte) error { stamp = slices.Clone(value); return nil }); err == nil {
-		j.intake, err = openIntake(dir, stamp)
-	}
-	if err != nil {
+	if err := j.resume(); err != nil {
 		return errors.Join(fmt.Errorf("open the journal: %w", err), j.db.Close(), j.mark.Close())
 	}
 	j.space.restoreReserve()
 	j.syncLater()
 	return j.loadIDs()
+}
+
+// resume gives Badger what the last process left in the intake. It makes a
+// transaction even of nothing, for park's sake.
+func (j *Journal) resume() (err error) {
+	var stamp []byte
+	if _, err := j.getStored(stampKey, func(value []byte) error { stamp = slices.Clone(value); return nil }); err != nil {
+		return err
+	}
+	if j.intake, err = openIntake(j.dir.Name(), stamp); err != nil || j.Empty() {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.transact(j.intake.all())
 }
 
 // prepare refuses a damaged journal, and takes from a sound one what Badger
@@ -171,11 +183,11 @@ func badgerOptions(dir string) badger.Options {
 		WithNumMemtables(3).
 		WithValueThreshold(maxValue + 1).
 		WithValueLogFileSize(16 << 20).
-		// Two levels, and no writer ever waits for compactIfDue.
-		WithBaseLevelSize(math.MaxInt64).
-		WithNumLevelZeroTables(1).
-		WithNumLevelZeroTablesStall(math.MaxInt).
-		WithNumCompactors(0).
+		WithBaseTableSize(1 << 20).
+		WithBaseLevelSize(4 << 20).
+		WithNumLevelZeroTables(2).
+		WithNumLevelZeroTablesStall(math.MaxInt). // the compactors may be parked
+		WithNumCompactors(2).
 		WithBypassLockGuard(true).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
@@ -187,14 +199,16 @@ func (j *Journal) Close() error {
 	err := j.Sync()
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	mark := j.mark
-	j.mark = nil
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.compacting.Lock()
-	err = errors.Join(err, j.intake.close())
-	if j.space.admitShrink() != nil {
-		return errors.Join(err, mark.Close()) // Badger has no room to flush; it goes with the process
+	if j.closed {
+		return fs.ErrClosed
 	}
-	return errors.Join(err, j.db.Close(), mark.Close(), j.dir.Close())
+	j.closed = true
+	err = errors.Join(err, j.intake.close(), j.mark.Close())
+	if !j.space.canFlush() {
+		return err // Badger has no room to flush; it goes with the process
+	}
+	j.unpark()
+	return errors.Join(err, j.db.Close(), j.dir.Close())
 }

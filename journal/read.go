@@ -11,9 +11,7 @@ import (
 
 // get passes the value of key to use, and reports whether there is one.
 func (j *Journal) get(key []byte, use func(value []byte) error) (bool, error) {
-	j.mu.Lock()
-	w, recent := j.intake.writes[string(key)]
-	j.mu.Unlock()
+	w, recent := j.intake.get(key)
 	switch {
 	case !recent:
 		return j.getStored(key, use)
@@ -40,9 +38,7 @@ func (j *Journal) getStored(key []byte, use func(value []byte) error) (bool, err
 // scan visits the keys under prefix in order, with the prefix cut off. The
 // slices are valid only during the call.
 func (j *Journal) scan(prefix []byte, visit func(key, value []byte) error) (err error) {
-	j.mu.Lock()
 	recent := j.intake.under(prefix)
-	j.mu.Unlock()
 	txn := j.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	stored := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -22,6 +23,8 @@ const (
 	spaceReserve = 16 << 20
 	spaceWorking = memTableSize + 2<<20 // enough to flush a memtable
 	spaceMinimum = 256 << 10            // below this nothing is written at all
+
+	inodeFloor = 256 // growth stops here too, since each table and log takes one
 )
 
 // A disk that had spaceAmple free is not asked again for ampleTime: statfs takes
@@ -45,16 +48,34 @@ func newSpace(dir *os.File) *space {
 	return s
 }
 
-func (s *space) free() (int64, error) {
+// A vacancy is what a disk has free.
+type vacancy struct{ bytes, inodes int64 }
+
+func (s *space) free() (vacancy, error) {
 	var st unix.Statfs_t
 	if err := unix.Fstatfs(int(s.dir.Fd()), &st); err != nil {
-		return 0, os.NewSyscallError("statfs", err)
+		return vacancy{}, os.NewSyscallError("statfs", err)
 	}
-	free := int64(st.Bavail) * st.Bsize
-	if free >= spaceAmple {
+	free := vacancy{int64(st.Bavail) * st.Bsize, int64(min(st.Ffree, math.MaxInt64))}
+	if st.Files == 0 { // btrfs has no limit
+		free.inodes = math.MaxInt64
+	}
+	if free.bytes >= spaceAmple && free.inodes >= 16*inodeFloor {
 		s.ampleAt.Store(new(time.Now()))
 	}
 	return free, nil
+}
+
+// tight reports whether the disk is at a floor, or near.
+func (s *space) tight() bool {
+	free, _ := s.free() // nothing, if it cannot be read
+	return free.bytes < spaceFloor+spaceWorking || free.inodes < 2*inodeFloor
+}
+
+// canFlush reports whether Badger can write out its memtable.
+func (s *space) canFlush() bool {
+	free, _ := s.free()
+	return free.inodes > 0 && s.admitShrink() == nil
 }
 
 // surelyFits reports whether a fresh reading leaves no doubt about n more bytes.
@@ -66,10 +87,10 @@ func (s *space) surelyFits(n int64) bool {
 // admitShrink makes room for the journal's own writes on a full disk.
 func (s *space) admitShrink() error {
 	free, err := s.free()
-	if err != nil || free >= spaceWorking-1<<20 {
+	if err != nil || free.bytes >= spaceWorking-1<<20 {
 		return err
 	}
-	if free+s.release(spaceWorking-free) < spaceMinimum {
+	if free.bytes+s.release(spaceWorking-free.bytes) < spaceMinimum {
 		return syscall.ENOSPC
 	}
 	return nil
@@ -78,7 +99,7 @@ func (s *space) admitShrink() error {
 // admitOpen gives up more if the last process died while it wrote a table on a
 // full disk, which would otherwise kill this one too.
 func (s *space) admitOpen(unfinishedTable bool) error {
-	if free, err := s.free(); err == nil && free < spaceReserve && unfinishedTable {
+	if free, err := s.free(); err == nil && free.bytes < spaceReserve && unfinishedTable {
 		s.release(memTableSize)
 	}
 	if err := s.admitShrink(); err != nil {
@@ -104,7 +125,7 @@ func (s *space) release(n int64) int64 {
 
 // restoreReserve is best effort: without a reserve the floor still holds.
 func (s *space) restoreReserve() {
-	if free, err := s.free(); err != nil || free < spaceFloor+spaceReserve || !s.released.Swap(false) {
+	if free, err := s.free(); err != nil || free.bytes < spaceFloor+spaceReserve || !s.released.Swap(false) {
 		return
 	}
 	if f, err := os.OpenFile(s.reserve, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
@@ -122,7 +143,7 @@ func (j *Journal) Room(n int64) error {
 	if err != nil {
 		return err
 	}
-	if free-spaceFloor < n {
+	if free.bytes-spaceFloor < n || free.inodes < inodeFloor {
 		return syscall.ENOSPC
 	}
 	if j.space.released.Load() {

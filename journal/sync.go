@@ -34,7 +34,7 @@ func (j *Journal) Sync() error {
 	if j.synced >= wanted {
 		return nil
 	}
-	if j.mark == nil {
+	if j.closed {
 		return fs.ErrClosed
 	}
 	covered := j.version.Load()
@@ -50,6 +50,10 @@ func (j *Journal) Sync() error {
 // syncDelay bounds the commits that a power cut can take, as ext4's commit interval does.
 const syncDelay = 5 * time.Second
 
+// restDelay lets Badger write out a memtable that the sync may have filled.
+const restDelay = time.Second
+
+// syncLater also lets the journal rest, if no more commits come.
 func (j *Journal) syncLater() {
 	if j.syncDue.Load() || j.syncDue.Swap(true) {
 		return
@@ -59,7 +63,12 @@ func (j *Journal) syncLater() {
 		if err := j.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
 			log.Print(err)
 		}
-		j.compactIfDue() // the last table may have been written since the last commit
+		synced := j.version.Load()
+		time.AfterFunc(restDelay, func() {
+			if !j.rest(synced) {
+				j.syncLater()
+			}
+		})
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/gob"
 	"fmt"
-	"slices"
 )
 
 // The first byte of every key.
@@ -103,15 +102,5 @@ func (j *Journal) Blob(name string) (data []byte, found bool, err error) {
 
 // RetainBlobs deletes every blob that keep rejects.
 func (j *Journal) RetainBlobs(keep func(name string) bool) error {
-	var b Batch
-	err := j.scan([]byte{prefixBlob}, func(key, _ []byte) error {
-		if !keep(string(key[1 : len(key)-4])) {
-			b.delete(slices.Concat([]byte{prefixBlob}, key))
-		}
-		return j.CommitIfFull(&b)
-	})
-	if err != nil {
-		return err
-	}
-	return j.Commit(&b)
+	return j.deleteWhere([]byte{prefixBlob}, func(key []byte) bool { return !keep(string(key[1 : len(key)-4])) })
 }
