@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -12,6 +13,7 @@ import (
 	"github.com/wtfs-dev/wtfs/gitwt"
 	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/confine"
+	"github.com/wtfs-dev/wtfs/internal/daemon"
 	"github.com/wtfs-dev/wtfs/internal/sandbox"
 )
 
@@ -58,7 +60,7 @@ func (a *app) run(ctx context.Context, req api.HoldRequest, args []string) error
 	}
 	status, err := a.runHeld(ctx, req.Name, held.Plan, args)
 	if !held.Nested {
-		if outcome, failed := call(ctx, a, api.Release, api.Named{Name: req.Name}); failed != nil {
+		if outcome, failed := a.release(ctx, req.Name); failed != nil {
 			a.noticef("%v", failed)
 		} else {
 			a.adviseOnWork(outcome)
@@ -72,6 +74,21 @@ func (a *app) run(ctx context.Context, req api.HoldRequest, args []string) error
 		return exitStatus(128 + int(status.Signal()))
 	}
 	return exitStatus(status.ExitStatus())
+}
+
+// takeoverTime is ample for one server to follow another.
+const takeoverTime = 2 * time.Second
+
+// release starts no daemon. That would undo a stop, and hold up a shutdown of
+// the machine. The next one ends the hold by itself.
+func (a *app) release(ctx context.Context, name string) (api.Outcome, error) {
+	a.connection = a.connection.Passive()
+	for deadline := time.Now().Add(takeoverTime); ; time.Sleep(10 * time.Millisecond) {
+		outcome, err := call(ctx, a, api.Release, api.Named{Name: name})
+		if !errors.Is(err, api.ErrNotRunning) || !daemon.HasMounts(a.connection.Caller.CommonDir) || time.Now().After(deadline) {
+			return outcome, err
+		}
+	}
 }
 
 func (a *app) runHeld(ctx context.Context, name string, plan confine.Plan, args []string) (status unix.WaitStatus, err error) {

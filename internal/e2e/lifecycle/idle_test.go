@@ -3,9 +3,11 @@ package lifecycle_test
 import (
 	"fmt"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/wtfs-dev/wtfs/internal/api"
 	"github.com/wtfs-dev/wtfs/internal/rig"
 )
 
@@ -35,4 +37,17 @@ func TestNothingWakesWhileNothingHappens(t *testing.T) {
 			return before <= after && after <= before+c.most
 		})
 	}
+}
+
+func TestTheEndOfARunDoesNotStartADaemonThatWasStopped(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	run := r.Start(r.Dir, "wtfs", "run", "a", "--", "sh", "-c", "echo work >README; echo ready; exec sleep 600")
+	run.Await(t, "ready")
+	r.WTFS("daemon", "stop", "--force")
+	rig.Must(t, run.Process.Signal(syscall.SIGTERM))
+	_ = run.Wait() // it dies of the signal
+	rig.Equal(t, "running", r.Daemon().Running, false)
+	rig.Equal(t, "the work", rig.Read(t, r.WTFS("path", "a")+"/README"), "work\n")
+	rig.Eventually(t, "the end of the hold", func() bool { return r.States()["a"] == api.Mounted })
 }
