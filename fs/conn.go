@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"log"
@@ -44,6 +45,8 @@ type conn struct {
 
 	workers  sync.WaitGroup
 	stopping atomic.Bool
+	serving  context.Context // ends at stop
+	cancel   func()
 	free     atomic.Int32 // workers that are not in a handler
 	busy     atomic.Int32
 	crowded  atomic.Pointer[time.Time] // when two were last busy at once
@@ -63,7 +66,9 @@ func newConn(fd int, server *fuse.ProtocolServer, lost func()) (*conn, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return nil, errors.Join(err, unix.Close(wake))
 	}
-	return &conn{fd: fd, wake: wake, server: server, lost: lost}, nil
+	c := &conn{fd: fd, wake: wake, server: server, lost: lost}
+	c.serving, c.cancel = context.WithCancel(context.Background())
+	return c, nil
 }
 
 func (c *conn) addWorker() {
@@ -78,6 +83,7 @@ func (c *conn) addWorker() {
 // stop returns when every request that was read has been answered.
 func (c *conn) stop() {
 	c.stopping.Store(true)
+	c.cancel()
 	_, _ = unix.Write(c.wake, binary.NativeEndian.AppendUint64(nil, 1)) // cannot fail below 2^64
 	c.workers.Wait()
 }

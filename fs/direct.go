@@ -30,9 +30,9 @@ func bypassCache(flags uint32, out *fuse.OpenOut) {
 func (v *View) finishDirect(in *fuse.WriteIn, before overlay.Attr) fuse.Status {
 	switch {
 	case v.mayHavePages(before.ID):
-		v.drop(before.ID, written(in))
+		v.drop(v.conn.serving, before.ID, written(in))
 	case before.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0:
-		v.drop(before.ID, noPages)
+		v.drop(v.conn.serving, before.ID, noPages)
 	}
 	if in.Flags&syscall.O_DSYNC != 0 {
 		return v.status(v.tree.Sync(before.ID))

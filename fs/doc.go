@@ -19,7 +19,7 @@
 //
 // # Takeover
 //
-// Node ids are durable and handles carry no state, so any process with the
+// Node ids are durable and handles are only flags, so any process with the
 // journal and a connection's descriptor can carry on serving it. The kernel
 // resends what was left unanswered, and the Tree recognises what it has
 // already done. Only the kernel's lookup counts are lost; a view that was
@@ -29,10 +29,11 @@
 //
 // An invalidation waits for the kernel's lock on a directory or page, which a
 // request to that view may hold. So no lock that a request needs is held while
-// invalidating, only the writing view invalidates, and a connection whose
-// workers are all stuck gets another. Invalidations are written by the Keeper:
-// a killed thread that was writing one cannot die until that request is
-// answered, and would keep the journal locked against the process that could.
+// invalidating, only the writing view invalidates, it stops waiting for its own
+// kernel when it stops serving, and a connection whose workers are all stuck
+// gets another. Invalidations are written by the Keeper: a killed thread that
+// was writing one cannot die until that request is answered, and would keep the
+// journal locked against the process that could.
 //
 // Nothing in the serving process may touch its own mounts, except through a
 // child that it starts with its working directory elsewhere.

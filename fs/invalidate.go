@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"log"
@@ -88,9 +89,19 @@ func invalidateName(l overlay.Link) []byte {
 	return notification(fuse.NOTIFY_INVAL_ENTRY, append(body, 0, 0, 0, 0), l.Name+"\x00")
 }
 
-// drop makes v's kernel forget a node's attributes and some of its pages.
-func (v *View) drop(id overlay.NodeID, pages overlay.Range) {
-	_, _ = v.group.keeper.Write(v.Path, [][]byte{invalidateNode(id, pages)}) // it fails only for a view that is going
+// drop has v's kernel forget a node's attributes and some of its pages, for a
+// request to v itself. It waits no longer than ctx: a page may be locked for
+// another request, which nobody will read once the connection stops.
+func (v *View) drop(ctx context.Context, id overlay.NodeID, pages overlay.Range) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = v.group.keeper.Write(v.Path, [][]byte{invalidateNode(id, pages)}) // it fails only for a view that is going
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
 }
 
 // noPages has invalidateNode drop only the attributes.

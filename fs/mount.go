@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,8 @@ func mount(path string, options []string) (int, error) {
 	return fds[0], nil
 }
 
+var doctorKnows = regexp.MustCompile(`/dev/fuse|fuse device|mount_max|/etc/mtab|Operation not permitted`)
+
 // fusermount runs fusermount3, and says what to do about its common failures.
 func fusermount(cmd *exec.Cmd) error {
 	out, err := cmd.CombinedOutput()
@@ -68,7 +71,7 @@ func fusermount(cmd *exec.Cmd) error {
 		return ErrAllowOther
 	case strings.Contains(said, "Device or resource busy"):
 		return ErrBusy
-	case strings.Contains(said, "/dev/fuse") || strings.Contains(said, "fuse device") || strings.Contains(said, "mount_max"):
+	case doctorKnows.MatchString(said):
 		return fmt.Errorf("%s; 'wtfs doctor' says how to fix it", said)
 	}
 	return fmt.Errorf("%s: %w", said, err)
@@ -94,12 +97,17 @@ func unmount(path string, lazy bool) error {
 		case <-time.After(5 * time.Millisecond):
 			// Once the mount is detached, all that fusermount3 has left to do is to
 			// free the kernel's caches, which for a large tree takes far longer.
-			table, err := MountTable()
-			if err == nil && !slices.ContainsFunc(table, func(m Mounted) bool { return m.Path == path }) {
+			if !isMounted(path) {
 				return nil
 			}
 		}
 	}
+}
+
+// isMounted reports true if it cannot tell.
+func isMounted(path string) bool {
+	table, err := MountTable()
+	return err != nil || slices.ContainsFunc(table, func(m Mounted) bool { return m.Path == path })
 }
 
 func escapeSource(source string) string {

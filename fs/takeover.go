@@ -37,12 +37,12 @@ func Resend(fd int) error {
 	return nil
 }
 
-// Abandon fails all of a connection's requests, until it ends or the process does.
-func Abandon(fd int) {
+// Abandon fails a connection's requests, until it ends or that is no longer needed.
+func Abandon(fd int, needed func() bool) {
 	_ = Resend(fd) // without it there are still the new ones to fail
 	b := new(buffers)
 	in, out := (*fuse.InHeader)(unsafe.Pointer(&b.in)), (*fuse.OutHeader)(unsafe.Pointer(&b.out))
-	for {
+	for needed() {
 		if _, err := unix.Read(fd, b.in[:]); errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 			time.Sleep(time.Millisecond)
 			continue

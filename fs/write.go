@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -16,7 +17,7 @@ func (v *View) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, 
 	if err != nil {
 		return 0, v.status(err)
 	}
-	if in.Offset+uint64(in.Size) > uint64(before.Size) {
+	if in.Offset+uint64(in.Size) > uint64(before.Size) && v.group.takesChanges(v) {
 		v.group.growing.hide(id, uint64(before.Size))
 		defer v.group.growing.reveal(id)
 	}
@@ -55,15 +56,9 @@ func (v *View) dropUnwritten(in *fuse.WriteIn) {
 	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
 		return // they were stored through a mapping, and fsync reports the failure
 	}
-	id, pages, done := overlay.NodeID(in.NodeId), written(in), make(chan struct{})
-	go func() {
-		defer close(done)
-		v.drop(id, pages)
-	}()
-	select {
-	case <-done:
-	case <-time.After(dropWait):
-	}
+	ctx, cancel := context.WithTimeout(v.conn.serving, dropWait)
+	defer cancel()
+	v.drop(ctx, overlay.NodeID(in.NodeId), written(in))
 }
 
 // growth has the old sizes of the files that a write is making longer. They are

@@ -99,23 +99,3 @@ func (t *Tree) Blocks(a Attr) uint64 {
 	}
 	return (uint64(a.Size) + 511) / 512
 }
-
-// Sync returns when a node's contents, and every change so far to any name or
-// attribute, would survive a power cut.
-func (t *Tree) Sync(id NodeID) error {
-	n, err := t.lockedNode(id)
-	if err != nil {
-		return err
-	}
-	if n.Data == journal.DataOwn {
-		f, err := t.store.files.get(n.content())
-		if err != nil {
-			return err
-		}
-		defer f.release()
-		if err := t.store.files.sync(n.content(), f); err != nil {
-			return err
-		}
-	}
-	return t.store.journal.Sync()
-}

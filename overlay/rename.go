@@ -5,8 +5,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/wtfs-dev/wtfs/journal"
 )
 
 // Rename moves from to to. The flags are renameat2's: NOREPLACE or EXCHANGE.
@@ -93,17 +91,4 @@ func (t *Tree) within(id, ancestor NodeID) bool {
 		id = n.Links[0].Parent
 	}
 	return true
-}
-
-// startWriteback does for a file that was renamed over another what ext4's
-// auto_da_alloc does: many editors save that way without fsync, and the old
-// contents are about to be deleted.
-func (t *Tree) startWriteback(n *node) {
-	if n.Data != journal.DataOwn {
-		return
-	}
-	if f, err := t.store.files.get(n.content()); err == nil {
-		_ = unix.SyncFileRange(f.fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE) // a hint; only fsync promises
-		f.release()
-	}
 }

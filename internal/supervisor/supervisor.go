@@ -46,41 +46,48 @@ type supervisor struct {
 	executable string
 	quit       bool
 	kept       map[string]*descriptor
+	abandon    func(fd int, needed func() bool)
+	closing    sync.WaitGroup
 }
 
 // Config is what a supervisor needs to know of what it supervises.
 type Config struct {
 	// Server returns the command that starts a server from an executable.
 	Server func(executable string) *exec.Cmd
-	// Abandon fails the requests on a descriptor that no server will answer. A
-	// write can be waiting for one, and a process cannot exit before its writes.
-	Abandon func(fd int)
+	// Abandon fails the requests on a descriptor that no server will answer, for as
+	// long as it is needed. A write can be waiting for one, and until it returns
+	// the connection stays open and this process cannot exit.
+	Abandon func(fd int, needed func() bool)
 }
 
 // Run supervises the servers that connect to l. It returns when there is nothing
 // left to keep, or no server will stay up.
 func Run(l *net.UnixListener, c Config) error {
-	s := &supervisor{executable: Self, kept: map[string]*descriptor{}}
+	s := &supervisor{executable: Self, kept: map[string]*descriptor{}, abandon: c.Abandon}
 	err := s.run(l, c.Server)
 	if err != nil {
 		_ = l.Close() // the next server must not wait for us
-		s.abandon(c.Abandon)
+		for _, d := range s.kept {
+			s.drop(d)
+		}
+	}
+	closed := make(chan struct{})
+	go func() { s.closing.Wait(); close(closed) }()
+	select {
+	case <-closed:
+	case <-time.After(minLifetime):
 	}
 	return err
 }
 
-func (s *supervisor) abandon(fail func(fd int)) {
-	for _, d := range s.kept {
-		if d.writing.Load() > 0 {
-			go fail(d.fd)
+// drop closes a descriptor that no server reads any more.
+func (s *supervisor) drop(d *descriptor) {
+	s.closing.Go(func() {
+		if writing := func() bool { return d.writing.Load() > 0 }; writing() {
+			s.abandon(d.fd, writing)
 		}
-	}
-	deadline := time.Now().Add(minLifetime)
-	for _, d := range s.kept {
-		for d.writing.Load() > 0 && time.Now().Before(deadline) {
-			time.Sleep(time.Millisecond)
-		}
-	}
+		d.close()
+	})
 }
 
 func (s *supervisor) run(l *net.UnixListener, server func(executable string) *exec.Cmd) error {
@@ -173,12 +180,13 @@ func (s *supervisor) serve(w *wire) (ready bool) {
 func (s *supervisor) handle(w *wire, p packet) {
 	f := s.kept[p.name]
 	switch p.verb {
-	case verbKeep, verbDrop:
-		if delete(s.kept, p.name); f != nil {
+	case verbKeep:
+		if s.kept[p.name] = (&descriptor{fd: p.fd}); f != nil {
 			go f.close()
 		}
-		if p.verb == verbKeep {
-			s.kept[p.name] = &descriptor{fd: p.fd}
+	case verbDrop:
+		if delete(s.kept, p.name); f != nil {
+			s.drop(f)
 		}
 	case verbWrite:
 		if f == nil {

@@ -86,7 +86,7 @@ func (x *exerciser) mapped(off, n int, use func(memory, want []byte)) error {
 		return err
 	}
 	use(memory[off-start:], x.want[off:off+n])
-	return unix.Munmap(memory)
+	return errors.Join(unix.Msync(memory, unix.MS_SYNC), unix.Munmap(memory)) // Linux 6.12 does not wait at munmap
 }
 
 func (x *exerciser) allocate(mode uint32, off, n int) error {
@@ -218,6 +218,30 @@ func TestFollowingAFileThroughAView(t *testing.T) {
 	r := rig.New(t)
 	top, view := r.Sandbox("a"), r.WTFS("view", "a")
 	follow(t, top+"/log", view+"/log", view+"/log")
+}
+
+// Each write waits for the follower's page, which waits for a READ. That must end
+// when nobody serves the follower's view any more.
+func TestUnmountingEndsAWriteThatIsFollowed(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	top := r.Sandbox("a")
+	for round := range 6 {
+		followed, unmount := top, []string{"unmount", "--force", "a"}
+		if round%2 == 1 {
+			followed, unmount = r.WTFS("view", "a"), []string{"view", "--close", "a"}
+		}
+		name := fmt.Sprint("/log", round)
+		writer := r.Start(r.Dir, "sh", "-c", `set -C; exec 3>"$0"; echo ready; while echo line >&3; do :; done`, top+name)
+		writer.Await(t, "ready")
+		follower := r.Start(r.Dir, "sh", "-c", `exec <"$0"; echo ready; exec perl -e 'while (defined sysread STDIN, $_, 9999) {}'`, followed+name)
+		follower.Await(t, "ready")
+		r.WTFS(unmount...)
+		r.WTFS("unmount", "--force", "a")
+		rig.Equal(t, "the writer's status", writer.Wait(), 0)
+		follower.Kill()
+		r.WTFS("mount", "a")
+	}
 }
 
 // A new file's maker may write past the page cache, which others still use.
