@@ -16,7 +16,7 @@ func TestTwentyAgentsAtOnce(t *testing.T) {
 		"good":     commit + "wtfs merge $WTFS_NAME",
 		"conflict": `echo $WTFS_NAME >README; ` + commit + "touch $HOME/$WTFS_NAME; until [ $(ls $HOME | grep -c conflict) = 4 ]; do sleep 0.05; done; wtfs merge $WTFS_NAME",
 		"broken":   "set -- BROKEN; " + commit + "wtfs merge $WTFS_NAME",
-		"killed":   commit + `echo "$WTFS_NAME draft" >draft; kill -9 $PPID; sleep 600`,
+		"killed":   commit + `echo "$WTFS_NAME draft" >draft; kill -9 $PPID; exec sleep 600`,
 	}
 	kinds := []string{"good", "conflict", "good", "broken", "killed"}
 	var wg sync.WaitGroup
