@@ -148,10 +148,12 @@ func (b *bench) writing() []row {
 	writable := []string{native, overlay, underRun, public, container}
 	const unpack, big = `mkdir unpacked; tar -xf $ARCHIVE -C unpacked --no-same-owner`, `dd if=/dev/zero of=big bs=1M count=1024 status=none`
 	const settle = `; sleep 1.5; sync` // wtfs deletes contents a second later
+	// A virtual machine gives free memory back to its host. Whoever gets it back pays more than for the write.
+	const touchMemory = `dd if=/dev/zero of=/dev/null bs=3G count=1 iflag=fullblock status=none`
 	return []row{
 		{name: "unpack small files", contenders: b.in(contender{timed: unpack, after: `rm -rf unpacked` + settle}, writable...)},
 		{name: "rm -rf of them", contenders: b.in(contender{before: unpack + "; sync", timed: `rm -rf unpacked`, after: ":" + settle}, writable...)},
-		{name: "write 1 GB, then read it", contenders: b.in(contender{timed: big + `; cat big`, after: `rm big` + settle}, writable...)},
+		{name: "write 1 GB, then read it", contenders: b.in(contender{before: touchMemory, timed: big + `; cat big`, after: `rm big` + settle}, writable...)},
 	}
 }
 
